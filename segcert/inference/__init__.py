@@ -1,0 +1,1 @@
+"""Running a segmentation model on a scan's own voxels."""

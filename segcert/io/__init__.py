@@ -1,0 +1,1 @@
+"""Files to and from `Volume`. Axis order and LPS or RAS are settled here, and nowhere else."""

@@ -1,0 +1,1 @@
+"""Phantoms, training data and the training loop."""

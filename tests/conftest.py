@@ -1,0 +1,33 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """The folder of real scans, which is not part of the repository."""
+    folder = Path(os.environ.get("SEGCERT_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip(f"needs the real scans: set SEGCERT_DATA (nothing at {folder})")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def real_series(shared_data, tmp_path_factory):
+    """Unpacks a real DICOM series by name, once, and gives its folder."""
+    import tarfile
+
+    root = tmp_path_factory.mktemp("series")
+
+    def unpack(name):
+        if not (root / name).exists():
+            with tarfile.open(shared_data / "dicom" / f"{name}.tar.xz") as archive:
+                archive.extractall(root, filter="data")
+        return root / name
+
+    return unpack
