@@ -1,0 +1,109 @@
+"""Scores on plain arrays. One that is undefined, such as the Dice of two empty masks, is NaN and never 0 or 1."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import ndimage
+
+CALIBRATION_BINS = 10
+
+
+def dice(predicted: ArrayLike, reference: ArrayLike) -> float:
+    """The overlap of two masks: 2 |P and R| / (|P| + |R|)."""
+    ours, theirs = _same_shape(np.asarray(predicted, bool), np.asarray(reference, bool))
+    total = np.count_nonzero(ours) + np.count_nonzero(theirs)
+    return 2 * np.count_nonzero(ours & theirs) / total if total else math.nan
+
+
+def label_edges(labels: np.ndarray) -> np.ndarray:
+    """The voxels that share a face with another label, so both sides of each edge."""
+    edges = np.zeros(labels.shape, bool)
+    for axis in range(labels.ndim):
+        along, marked = np.moveaxis(labels, axis, 0), np.moveaxis(edges, axis, 0)
+        changes = along[1:] != along[:-1]
+        marked[1:] |= changes
+        marked[:-1] |= changes
+    return edges
+
+
+def border_f_score(borders: ArrayLike, reference_labels: ArrayLike, *, tolerance_px: int = 1) -> float:
+    """How well a border mask traces the reference's label edges.
+
+    The harmonic mean of the share of border voxels that are near an edge, and the share of edge voxels that are near a
+    border. Near means at most `tolerance_px` steps from face to face.
+    """
+    found, labels = _same_shape(np.asarray(borders, bool), np.asarray(reference_labels))
+    edges = label_edges(labels)
+    if not found.any() or not edges.any():
+        return 0.0 if found.any() or edges.any() else math.nan
+
+    def share_near(mask: np.ndarray, target: np.ndarray) -> float:
+        near = ndimage.binary_dilation(target, iterations=tolerance_px) if tolerance_px else target
+        return float(near[mask].mean())
+
+    precision, recall = share_near(found, edges), share_near(edges, found)
+    return 2 * precision * recall / (precision + recall) if precision + recall else 0.0
+
+
+def error_auroc(certainty: ArrayLike, wrong: ArrayLike) -> float:
+    """The chance that a wrong object is less certain than a right one, with ties counting half.
+
+    Higher `certainty` means surer, so negate an entropy. Pass only the objects that should count: the air around a
+    body is sure and right, and flatters any measure.
+    """
+    counts, errors = _sum_by_certainty(certainty, np.asarray(wrong, bool))
+    rights = counts - errors
+    pairs = errors.sum() * rights.sum()
+    return float(errors @ (np.cumsum(rights) - rights / 2) / pairs) if pairs else math.nan
+
+
+def accuracy_by_bin(
+    values: ArrayLike, correct: ArrayLike, *, bins: int = CALIBRATION_BINS
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The count, mean value and accuracy in each of `bins` equal parts of [0, 1]; NaN where a bin is empty."""
+    scores, right = _same_shape(np.asarray(values, np.float64), np.asarray(correct, bool))
+    index = np.clip(scores.ravel() * bins, 0, bins - 1).astype(np.intp)
+    counts = np.bincount(index, minlength=bins)
+    divisor = np.where(counts, counts, np.nan)
+    return counts, np.bincount(index, scores.ravel(), bins) / divisor, np.bincount(index, right.ravel(), bins) / divisor
+
+
+def calibration_error(top_probability: ArrayLike, correct: ArrayLike, *, bins: int = CALIBRATION_BINS) -> float:
+    """Expected calibration error: the gap between top probability and accuracy in equal bins, weighted by count."""
+    counts, claimed, reached = accuracy_by_bin(top_probability, correct, bins=bins)
+    return float(np.nansum(counts * np.abs(claimed - reached)) / counts.sum()) if counts.sum() else math.nan
+
+
+def risk_coverage(certainty: ArrayLike, loss: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """For each k, the coverage k / n and the mean loss of the k surest objects.
+
+    `loss` is 0 or 1 for wrong voxels, or any number for cases (1 - Dice, say). Equally certain objects share their
+    losses, so the order in which they come makes no difference.
+    """
+    counts, losses = _sum_by_certainty(certainty, loss)
+    kept = np.arange(1, counts.sum() + 1)
+    return kept / max(kept.size, 1), np.cumsum(np.repeat(losses / counts, counts)) / kept
+
+
+def risk_coverage_area(certainty: ArrayLike, loss: ArrayLike) -> float:
+    """The area under `risk_coverage`. Lower is better; a certainty that says nothing scores the mean loss."""
+    _, risk = risk_coverage(certainty, loss)
+    return float(risk.mean()) if risk.size else math.nan
+
+
+def _sum_by_certainty(certainty: ArrayLike, loss: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """The number of objects and their summed loss at each distinct certainty, surest first."""
+    scores, losses = _same_shape(np.asarray(certainty), np.asarray(loss, np.float64))
+    if np.isnan(scores).any():
+        raise ValueError("the certainty holds NaN, which cannot be ranked")
+    _, index, counts = np.unique(scores.ravel(), return_inverse=True, return_counts=True)
+    return counts[::-1], np.bincount(index, losses.ravel(), counts.size)[::-1]
+
+
+def _same_shape(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if first.shape != second.shape:
+        raise ValueError(f"cannot compare arrays of shapes {first.shape} and {second.shape}")
+    return first, second

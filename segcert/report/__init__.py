@@ -1,0 +1,1 @@
+"""Pictures of results, and the page on which to review them."""
