@@ -1,0 +1,1 @@
+"""One case from scan to folder, and many cases on an executor."""
