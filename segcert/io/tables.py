@@ -1,0 +1,209 @@
+"""Tables as people save them (CSV or xlsx) in, and tables whose text stays text out."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from segcert.errors import InputError
+
+MAX_TABLE_BYTES = 256 * 2**20
+_HEADER_SEARCH_ROWS = 50
+_SEPARATORS = ",;\t|"
+_NO_VALUE = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "-", "–", "?", "."})
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+_BRACKETED = re.compile(r"[(\[](.*?)[)\]]")
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
+_THOUSANDS_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+_Line = tuple[int, list[str]]
+
+
+def plain_name(column: str) -> str:
+    """A column's name without letter case, spaces, punctuation or a part in brackets."""
+    return re.sub(r"[\W_]", "", _BRACKETED.sub("", column)).casefold()
+
+
+@dataclass(frozen=True)
+class Row:
+    """One row of a table, which knows where it came from so that errors can point at it."""
+
+    path: Path
+    line: int
+    cells: Mapping[str, str]
+    comma_separated: bool = False
+
+    def error(self, problem: str) -> InputError:
+        return InputError(f"{self.path}, line {self.line}: {problem}")
+
+    def text(self, column: str | None) -> str:
+        """The cell's text, without the apostrophe that keeps spreadsheets from running it; "" for no column."""
+        text = self.cells.get(column, "") if column else ""
+        if "\N{REPLACEMENT CHARACTER}" in text:
+            raise self.error(f"{text!r} is not UTF-8 text. Save the table as 'CSV UTF-8' or as .xlsx.")
+        return text[1:] if text.startswith("'") and text[1:].startswith(_FORMULA_STARTS) else text
+
+    def is_missing(self, column: str | None) -> bool:
+        """Whether the cell is empty, or holds a usual word for that, such as NA."""
+        return self.text(column).casefold() in _NO_VALUE
+
+    def number(self, column: str | None, *, unit: str = "") -> float | None:
+        """The cell's number, with a decimal point or comma and perhaps `unit` after it; None if it is missing."""
+        if self.is_missing(column):
+            return None
+        typed = self.text(column)
+        text = typed.casefold().removesuffix(unit).strip().replace("\N{MINUS SIGN}", "-")
+        if not _NUMBER.fullmatch(text) or abs(value := float(text.replace(",", "."))) == float("inf"):
+            raise self.error(f"{column} is {typed!r}, which is not a number. Correct it or leave the cell empty.")
+        if self.comma_separated and _THOUSANDS_OR_DECIMAL.fullmatch(text):
+            raise self.error(f"the comma in {column} {typed!r} could mark decimals or thousands. Use a decimal point.")
+        return value
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table's column names as they were typed, and its rows that are not empty."""
+
+    path: Path
+    columns: list[str]
+    rows: list[Row]
+
+    def find(self, *names: str) -> str | None:
+        """The column that has the first of `names`, compared by `plain_name`."""
+        for name in names:
+            found = [column for column in self.columns if plain_name(column) == plain_name(name)]
+            if len(found) > 1:
+                raise InputError(f"{self.path}: the columns {found} all mean {name!r}. Keep one of them.")
+            if found:
+                return found[0]
+        return None
+
+
+def read_table(path: str | Path, *, known: Sequence[str] = ()) -> Table:
+    """Reads a CSV file with any usual separator, or an xlsx workbook.
+
+    Args:
+        known: names that the header may hold. They pick the separator, the sheet and the header's row.
+    """
+    path = Path(path)
+    try:
+        _check_size(path, path.stat().st_size)
+        if path.suffix.lower() in (".xls", ".ods", ".numbers", ".sav"):
+            raise InputError(f"{path}: {path.suffix} files cannot be read. Save the table as .xlsx or 'CSV UTF-8'.")
+        if zipfile.is_zipfile(path):
+            lines, separator = max(_sheets(path), key=lambda sheet: _header(sheet, known)[0], default=[]), ""
+        else:
+            lines, separator = _csv_lines(path, known)
+    except OSError as error:
+        raise InputError(f"{path}: cannot read this table ({error.strerror}). Check the path.") from error
+    if not lines:
+        raise InputError(f"{path}: the table is empty.")
+    start = _header(lines, known)[1]
+    header = lines[start][1]
+    rows = []
+    for number, cells in lines[start + 1 :]:
+        if any(cells[len(header) :]):
+            raise InputError(
+                f"{path}, line {number}: more cells than the header has. Look for a stray separator or decimal comma."
+            )
+        if cells != header:
+            rows.append(Row(path, number, dict(zip(header, cells, strict=False)), separator == ","))
+    return Table(path, [name for name in header if name], rows)
+
+
+def _check_size(path: Path, size: int) -> None:
+    if size > MAX_TABLE_BYTES:
+        raise InputError(f"{path}: larger than the {MAX_TABLE_BYTES // 2**20} MiB that a table may be. Split it.")
+
+
+def _header(lines: Iterable[_Line], known: Sequence[str]) -> tuple[tuple[int, int], int]:
+    """How much the likeliest header looks like one (known names, then filled cells), and its index."""
+    wanted = {plain_name(name) for name in known}
+    scores = []
+    for _, cells in islice(lines, _HEADER_SEARCH_ROWS):
+        words = [cell for cell in cells if cell and (scores == [] or not _NUMBER.fullmatch(cell))]
+        scores.append((len(wanted & {plain_name(cell) for cell in cells}), len(words)))
+    best = max(scores, default=(0, 0))
+    return best, scores.index(best) if scores else 0
+
+
+def _csv_lines(path: Path, known: Sequence[str]) -> tuple[list[_Line], str]:
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    if "\0" in text:
+        raise InputError(f"{path}: this is not UTF-8 text. Save the table as 'CSV UTF-8' or as .xlsx.")
+
+    def split(separator: str, *, strict: bool) -> Iterator[_Line]:
+        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
+        try:
+            for cells in reader:
+                if any(stripped := [cell.strip() for cell in cells]):
+                    yield reader.line_num, stripped
+        except csv.Error as error:
+            raise InputError(f"{path}, line {reader.line_num}: {error}. Look for a stray quotation mark.") from error
+
+    separator = max(_SEPARATORS, key=lambda candidate: _header(split(candidate, strict=False), known)[0])
+    return list(split(separator, strict=True)), separator
+
+
+def _sheets(path: Path) -> list[list[_Line]]:
+    import openpyxl
+
+    with zipfile.ZipFile(path) as archive:
+        _check_size(path, sum(member.file_size for member in archive.infolist()))
+    try:
+        with path.open("rb") as file:
+            sheets = []
+            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
+                sheet.reset_dimensions()  # some programs store a wrong size
+                rows = ([_cell_text(value) for value in row] for row in sheet.iter_rows(values_only=True))
+                sheets.append([(number, cells) for number, cells in enumerate(rows, 1) if any(cells)])
+            return sheets
+    except Exception as error:
+        raise InputError(f"{path}: not a readable .xlsx workbook ({error}). Save it again.") from error
+
+
+def _cell_text(value: object) -> str:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return "" if value is None else str(value).strip()
+
+
+def write_csv(path: Path, rows: Iterable[Mapping[str, Any]], columns: Sequence[str], *, separator: str = ",") -> None:
+    """Writes UTF-8. None is an empty cell, and text that a spreadsheet would run gets a leading apostrophe."""
+
+    def inert(value: Any) -> Any:
+        return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
+
+    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        writer = csv.writer(file, delimiter=separator)
+        writer.writerow(map(inert, columns))
+        writer.writerows([inert(row.get(column)) for column in columns] for row in rows)
+
+
+def write_xlsx(path: Path, rows: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> None:
+    """Writes one sheet, in which numbers are numbers and text is never a formula."""
+    from openpyxl import Workbook
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+
+    workbook = Workbook(write_only=True)
+    sheet = workbook.create_sheet(path.stem[:31])
+    sheet.freeze_panes = "B2"
+
+    def inert(value: Any) -> Any:
+        if not isinstance(value, str) or not value:
+            return None if value == "" else value
+        cell = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub(" ", value).encode(errors="backslashreplace").decode())
+        cell.data_type = "s"
+        return cell
+
+    sheet.append([inert(column) for column in columns])
+    for row in rows:
+        sheet.append([inert(row.get(column)) for column in columns])
+    workbook.save(path)
