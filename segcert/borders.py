@@ -1,0 +1,197 @@
+"""Sorts the voxels of low MCC into borders, specks and doubt."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from segcert.certainty.inputs import Activation, count_classes, like, plain, to_numpy
+from segcert.certainty.summary import Summary, summarise
+from segcert.certainty.threshold import split_and_threshold
+
+LARGEST_SPECK_VOXELS = 3
+# A patch is thick if a box of this width fits inside it; the width counts voxels of the finest axis.
+THICK_VOXELS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class FoundBorders:
+    """Four tensors or arrays in the shape of the image. No voxel is in two of `mask`, `specks` and `doubt`.
+
+    Attributes:
+        mask: bool, the thin, connected bands at or under the threshold.
+        pairs: int32, `low * num_classes + high` for the two likeliest classes of each border voxel; 0 elsewhere.
+        specks: bool, islands of three voxels or fewer at or under the threshold.
+        doubt: bool, thick patches at or under the threshold, or whose top probability is under the split.
+        threshold, split: the rule that was applied, in both its forms.
+    """
+
+    mask: Any
+    pairs: Any
+    specks: Any
+    doubt: Any
+    threshold: float
+    split: float
+    num_classes: int
+
+    def between(self, one: int, other: int) -> Any:
+        """The mask of the border between two classes, given in either order."""
+        low, high = sorted((int(one), int(other)))
+        if not 0 <= low < high < self.num_classes:
+            raise ValueError(f"need two different classes from 0 to {self.num_classes - 1}, got {one} and {other}")
+        return self.pairs == low * self.num_classes + high
+
+    def pair_counts(self) -> dict[tuple[int, int], int]:
+        """The number of border voxels of each (low, high) pair of classes that has any."""
+        codes, counts = np.unique(to_numpy(self.pairs[self.mask]), return_counts=True)
+        return {divmod(int(code), self.num_classes): int(count) for code, count in zip(codes, counts, strict=True)}
+
+
+def find_borders(
+    probs: Any,
+    dim: int,
+    *,
+    split: float | None = None,
+    threshold: float | None = None,
+    activation: Activation = None,
+    spacing: Sequence[float] | None = None,
+    close_gaps: bool = False,
+) -> FoundBorders:
+    """Finds the borders between classes in one 2D or 3D image, and tells them from specks and doubt.
+
+    Args:
+        probs: a tensor or array with a class axis and two or three others; no batch axis.
+        dim: the class axis.
+        split: a border voxel is no surer than a `split : 1 - split` tie of two classes. Default: `DEFAULT_SPLIT`.
+        threshold: an absolute MCC, in place of `split`.
+        activation: "softmax" for logits; "sigmoid" for one channel of logits.
+        spacing: the voxel size along each image axis. Give it for thick slices, where a patch can be thick though
+            it lies in one slice. Without it, voxels are cubes.
+        close_gaps: a sharp model goes from one class to the next with no unsure voxel between. This adds the less
+            certain voxel of each such step, though it is over the threshold, so that the lines are unbroken.
+    """
+    values = plain(probs)
+    num_classes = count_classes(values, dim, activation)
+    if values.ndim not in (3, 4):
+        raise ValueError(
+            f"find_borders takes one 2D or 3D image with its class axis, got shape {tuple(values.shape)}. "
+            "Pass a batch one image at a time."
+        )
+    summary = Summary(*map(to_numpy, summarise(values, dim, activation, detail=True)))
+    found = borders_of(summary, num_classes, split=split, threshold=threshold, spacing=spacing, close_gaps=close_gaps)
+    return replace(found, **{name: like(getattr(found, name), probs) for name in ("mask", "pairs", "specks", "doubt")})
+
+
+def borders_of(
+    summary: Summary,
+    num_classes: int,
+    *,
+    split: float | None = None,
+    threshold: float | None = None,
+    spacing: Sequence[float] | None = None,
+    close_gaps: bool = False,
+) -> FoundBorders:
+    """`find_borders` for a summary of arrays. Without its detail, doubt rests on MCC alone and `pairs` is None."""
+    split, threshold = split_and_threshold(num_classes, split, threshold)
+    box = _thick_box(summary.mcc.shape, spacing)
+    scored = summary.mcc >= 0
+    low = scored & (summary.mcc <= threshold)
+    unsure = low if summary.top is None else low | (scored & (summary.top < split))
+    doubt = _thick_patches(unsure, summary.labels, box)
+    steps = _sharp_steps(summary, low, scored) if close_gaps else None
+    mask = (low if steps is None else low | (steps >= 0)) & ~doubt
+    specks = _tiny_islands(mask)
+    mask &= ~specks
+
+    pairs = None
+    if summary.runner_up is not None:
+        winner, rival = summary.labels[mask].astype(np.int32), summary.runner_up[mask]
+        if steps is not None:
+            rival = np.where(steps[mask] >= 0, steps[mask], rival)
+        pairs = np.zeros(mask.shape, np.int32)
+        pairs[mask] = np.minimum(winner, rival) * num_classes + np.maximum(winner, rival)
+    return FoundBorders(mask, pairs, specks & low, doubt, threshold, split, num_classes)
+
+
+def marked_share_of_edges(labels: np.ndarray, found: FoundBorders) -> float:
+    """Of the neighbouring voxels whose labels differ, the share with border or doubt on either side; 1 if none do."""
+    marked, edges, hits = found.mask | found.doubt, 0, 0
+    for here, there in _neighbours(labels.ndim):
+        edge = labels[here] != labels[there]
+        edges += np.count_nonzero(edge)
+        hits += np.count_nonzero(edge & (marked[here] | marked[there]))
+    return float(hits / edges) if edges else 1.0
+
+
+def _along(axis: int, start: int | None, stop: int | None) -> tuple[slice, ...]:
+    return (*[slice(None)] * axis, slice(start, stop))
+
+
+def _neighbours(ndim: int) -> Iterator[tuple[tuple[slice, ...], tuple[slice, ...]]]:
+    return ((_along(axis, None, -1), _along(axis, 1, None)) for axis in range(ndim))
+
+
+def _thick_box(shape: Sequence[int], spacing: Sequence[float] | None) -> list[int]:
+    """The smallest thick patch, in voxels along each axis."""
+    sizes = [1.0] * len(shape) if spacing is None else [float(size) for size in spacing]
+    if len(sizes) != len(shape) or not all(0 < size < math.inf for size in sizes):
+        raise ValueError(f"spacing must be {len(shape)} positive sizes, one for each image axis; got {spacing}")
+    finest = min((size for size, length in zip(sizes, shape, strict=True) if length > 1), default=1.0)
+    box = [round(THICK_VOXELS * finest / size) for size in sizes]
+    return [max(min(width, length), 1) for width, length in zip(box, shape, strict=True)]
+
+
+def _thick_patches(unsure: np.ndarray, labels: np.ndarray, box: Sequence[int]) -> np.ndarray:
+    """The opening of `unsure` by `box`, with its rim. Shifted slices do it far faster than `ndimage.binary_opening`."""
+    patches = unsure.copy()
+    for axis in (axis for axis, width in enumerate(box) if width == 1):
+        # One thick slice between two sure and different classes is the border between them, seen face on.
+        before, after = _along(axis, None, -2), _along(axis, 2, None)
+        patches[_along(axis, 1, -1)] &= unsure[before] | unsure[after] | (labels[before] == labels[after])
+    for (here, there), width in zip(_neighbours(unsure.ndim), box, strict=True):
+        for _ in range(width - 1):
+            patches = patches[here] & patches[there]
+    if not patches.any():
+        return np.zeros_like(unsure)
+    # Growing one voxel too far takes in the rim of a round patch, which would otherwise pass for a border.
+    for axis, width in enumerate(box):
+        if width > 1:
+            for _ in range(width + 1):
+                patches = _grow(patches, axis)
+            patches = patches[_along(axis, 1, -1)]
+    return patches & unsure
+
+
+def _grow(mask: np.ndarray, axis: int) -> np.ndarray:
+    """The union of `mask` and itself one step on, in an array one longer."""
+    grown = np.zeros([length + (index == axis) for index, length in enumerate(mask.shape)], bool)
+    grown[_along(axis, None, -1)] = mask
+    grown[_along(axis, 1, None)] |= mask
+    return grown
+
+
+def _tiny_islands(mask: np.ndarray) -> np.ndarray:
+    islands, _ = ndimage.label(mask, np.ones([3] * mask.ndim))
+    members = islands[mask]
+    tiny = np.zeros_like(mask)
+    tiny[mask] = np.bincount(members)[members] <= LARGEST_SPECK_VOXELS
+    return tiny
+
+
+def _sharp_steps(summary: Summary, low: np.ndarray, scored: np.ndarray) -> np.ndarray:
+    """At the less certain side of each change of label that has no low voxel, the class across it; elsewhere -1."""
+    labels, sure = summary.labels, scored & ~low
+    across = np.full(labels.shape, -1, np.int32)
+    for here, there in _neighbours(labels.ndim):
+        step = (labels[here] != labels[there]) & sure[here] & sure[there]
+        # In a tie the higher class takes the line, so that a flipped image gives the flipped border.
+        tied = summary.mcc[here] == summary.mcc[there]
+        weaker_here = np.where(tied, labels[here] > labels[there], summary.mcc[here] < summary.mcc[there])
+        for side, other, chosen in ((here, there, step & weaker_here), (there, here, step & ~weaker_here)):
+            across[side][chosen] = np.maximum(across[side][chosen], labels[other][chosen])
+    return across
