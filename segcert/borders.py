@@ -118,6 +118,13 @@ def borders_of(
     return FoundBorders(mask, pairs, specks & low, doubt, threshold, split, num_classes)
 
 
+def sort_unsure(low: np.ndarray, spacing: Sequence[float] | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Sorts a mask made from any measure, entropy for one, into border, specks and doubt by its shape alone."""
+    doubt = _thick_patches(low, np.zeros(low.shape, np.uint8), _thick_box(low.shape, spacing))
+    specks = _tiny_islands(low & ~doubt)
+    return low & ~doubt & ~specks, specks, doubt
+
+
 def marked_share_of_edges(labels: np.ndarray, found: FoundBorders) -> float:
     """Of the neighbouring voxels whose labels differ, the share with border or doubt on either side; 1 if none do."""
     marked, edges, hits = found.mask | found.doubt, 0, 0
