@@ -11,6 +11,12 @@ import numpy as np
 from segcert.errors import InputError
 from segcert.flags import Flag
 
+# Headers round positions, at worst to 0.1 mm, so two of them can be this far out of step.
+JITTER_MM = 0.11
+# A step this many times the usual one has slices missing in it.
+GAP_RATIO = 1.5
+THICKEST_SLICE_MM = 10.0
+
 
 @dataclass(frozen=True, eq=False)
 class Grid:
@@ -25,6 +31,7 @@ class Grid:
         origins_lps: (slices, 3), the centre of each slice's first voxel.
         lone_step_mm: the depth that a slice has when it stands alone.
         file_axes: the array axis that each axis of the source file is, so that outputs share the file's layout.
+        left_handed: the source file's slices run against `normal_lps`, which a lone slice could not show.
     """
 
     rows: int
@@ -34,6 +41,7 @@ class Grid:
     origins_lps: np.ndarray
     lone_step_mm: float = 1.0
     file_axes: tuple[int, int, int] = (2, 1, 0)
+    left_handed: bool = False
 
     @classmethod
     def axial(cls, shape: Sequence[int], spacing_mm: Sequence[float], *, first_z_mm: float = 0.0) -> Grid:
@@ -57,6 +65,84 @@ class Grid:
     def axial_pixel_area_mm2(self) -> float:
         """A pixel's area, projected onto the axial plane."""
         return abs(float(np.cross(self.column_step_lps, self.row_step_lps)[2]))
+
+    @property
+    def normal_lps(self) -> np.ndarray:
+        """The unit normal of the slices, as DICOM defines it."""
+        normal = np.cross(self.column_step_lps, self.row_step_lps)
+        return normal / np.linalg.norm(normal)
+
+    @property
+    def tilt_degrees(self) -> float:
+        """The angle between the slices and the axial plane."""
+        return float(np.degrees(np.arccos(min(abs(self.normal_lps[2]), 1.0))))
+
+    def is_even(self) -> bool:
+        """Whether one affine places every slice, to within the rounding of a header."""
+        origins = self.origins_lps
+        if len(origins) < 3:
+            return True
+        step_mm = np.linalg.norm(origins[-1] - origins[0]) / (len(origins) - 1)
+        misfit = np.abs(origins - np.linspace(origins[0], origins[-1], len(origins))).max()
+        return bool(misfit <= _tolerance_mm(step_mm))
+
+    def even_runs(self) -> list[range]:
+        """The slices in order, cut into runs that each fit one affine. No run spans a gap."""
+        count = len(self.origins_lps)
+        if self.is_even() and (count == 1 or not self._is_gap(range(count))):
+            return [range(count)]
+        # Neighbouring stretches share a slice, which goes to the longer one.
+        taken = np.zeros(count, bool)
+        runs = []
+        for stretch in sorted(self._even_stretches(), key=len, reverse=True):
+            run = range(stretch.start + int(taken[stretch.start]), stretch.stop - int(taken[stretch.stop - 1]))
+            if run and not self._is_gap(stretch):
+                taken[run.start : run.stop] = True
+                runs.append(run)
+        runs += [range(index, index + 1) for index in np.flatnonzero(~taken)]
+        return sorted(runs, key=lambda run: run.start)
+
+    def gaps_mm(self) -> list[tuple[float, float]]:
+        """The (lower, upper) z of the two slices around each place where slices are missing."""
+        runs, z = self.even_runs(), self.z_mm
+        steps = [self.take(run).step_mm for run in runs]
+        gaps = []
+        for run, before, after in zip(runs[1:], steps, steps[1:], strict=False):
+            pair = [run.start - 1, run.start]
+            if self.take(pair).step_mm > GAP_RATIO * max(before, after):
+                gaps.append((float(z[pair].min()), float(z[pair].max())))
+        return sorted(gaps)
+
+    @property
+    def step_mm(self) -> float:
+        """The mean distance from one slice to the next, along their normal."""
+        origins = self.origins_lps
+        if len(origins) == 1:
+            return self.lone_step_mm
+        return abs(float((origins[-1] - origins[0]) @ self.normal_lps)) / (len(origins) - 1)
+
+    def _even_stretches(self) -> list[range]:
+        steps = np.diff(self.origins_lps, axis=0)
+        stretches, start = [], 0
+        for index in range(1, len(steps) + 1):
+            slack = 2 * _tolerance_mm(np.linalg.norm(steps[start]))
+            if index == len(steps) or np.abs(steps[index] - steps[start]).max() > slack:
+                stretches += self._halve_until_even(range(start, index + 1))
+                start = index
+        return stretches
+
+    def _halve_until_even(self, stretch: range) -> list[range]:
+        """Steps that each look alike can still drift off the line."""
+        if self.take(stretch).is_even():
+            return [stretch]
+        middle = len(stretch) // 2
+        return self._halve_until_even(stretch[: middle + 1]) + self._halve_until_even(stretch[middle:])
+
+    def _is_gap(self, stretch: range) -> bool:
+        """Long steps are missing slices, unless enough follow each other to be a part scanned more coarsely."""
+        step_mm = self.take(stretch).step_mm
+        coarse_part = len(stretch) > 3 and step_mm <= THICKEST_SLICE_MM + JITTER_MM
+        return step_mm > GAP_RATIO * self.lone_step_mm and not coarse_part
 
     def take(self, indices: Sequence[int]) -> Grid:
         """The grid of some of the slices."""
@@ -100,6 +186,10 @@ class Grid:
     def _display_flips(self) -> tuple[int, ...]:
         down, right = self._display_steps()
         return tuple(axis for axis, forward in ((-2, down[1]), (-1, right[0])) if forward < 0)
+
+
+def _tolerance_mm(step_mm: float | np.floating) -> float:
+    return float(min(max(JITTER_MM, 0.02 * step_mm), 0.2 * step_mm))
 
 
 @dataclass(frozen=True)

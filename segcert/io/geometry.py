@@ -1,0 +1,101 @@
+"""Between a `Grid` and the affine and axis order of an image file."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from segcert.errors import InputError
+from segcert.flags import Flag
+from segcert.io.volume import JITTER_MM, Grid
+
+# Turns an LPS affine into a RAS one, and back.
+SWAP_LPS_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+# Gantries tilt by at most 30 degrees; beyond this, slices are a reformat.
+MAX_TILT_DEGREES = 35.0
+_NOTICEABLE_TILT_DEGREES = 0.5
+_SERIOUS_TILT_DEGREES = 10.0
+_SHEAR_TOLERANCE = 1e-5
+
+
+def grid_from_affine(affine_ras: np.ndarray, file_shape: Sequence[int]) -> Grid:
+    """The grid of a file with two or three spatial axes. Its slices are the file's most nearly axial planes."""
+    affine = SWAP_LPS_RAS @ np.asarray(affine_ras, dtype=float)
+    steps = affine[:3, :3].T.copy()
+    shape = (*file_shape, 1)[:3]
+    if shape[2] == 1 and not steps[2].any() and np.cross(steps[0], steps[1]).any():
+        steps[2] = np.cross(steps[0], steps[1]) / np.linalg.norm(np.cross(steps[0], steps[1]))
+    if not np.isfinite(affine).all() or abs(np.linalg.det(steps)) <= 1e-6 * np.prod(np.linalg.norm(steps, axis=1)):
+        raise InputError("its affine is singular or not finite, so its voxels have no position. Convert it again.")
+    normals = np.linalg.inv(steps).T
+    slice_axis = int(np.argmax(np.abs(normals[:, 2]) / np.linalg.norm(normals, axis=1)))
+    column_axis, row_axis = (axis for axis in range(3) if axis != slice_axis)
+    normal = np.cross(steps[column_axis], steps[row_axis])
+    depth = float(steps[slice_axis] @ normal / np.linalg.norm(normal))
+    first, second, third = (int(axis) for axis in np.argsort([slice_axis, row_axis, column_axis]))
+    return Grid(
+        rows=int(shape[row_axis]),
+        columns=int(shape[column_axis]),
+        row_step_lps=steps[row_axis],
+        column_step_lps=steps[column_axis],
+        origins_lps=affine[:3, 3] + np.arange(shape[slice_axis])[:, None] * steps[slice_axis],
+        lone_step_mm=abs(depth),
+        file_axes=(first, second, third),
+        left_handed=depth < 0,
+    )
+
+
+def affine_ras(grid: Grid) -> np.ndarray:
+    """The affine of a file that holds `to_file_order(array, grid)`. It is sheared for a tilted stack."""
+    if not grid.is_even():
+        raise ValueError("uneven steps fit no affine: write each of grid.even_runs() on its own")
+    steps = np.array([_slice_step_lps(grid), grid.row_step_lps, grid.column_step_lps])
+    affine = np.eye(4)
+    affine[:3, :3] = steps[list(grid.file_axes)].T
+    affine[:3, 3] = grid.origins_lps[0]
+    return SWAP_LPS_RAS @ affine + 0.0
+
+
+def is_sheared(grid: Grid) -> bool:
+    """Whether the axes of an even grid are not at right angles, as under gantry tilt."""
+    axes = affine_ras(grid)[:3, :3]
+    axes = axes / np.linalg.norm(axes, axis=0)
+    return bool(np.abs(axes.T @ axes - np.eye(3)).max() > _SHEAR_TOLERANCE)
+
+
+def to_file_order(array: np.ndarray, grid: Grid) -> np.ndarray:
+    """A view of `array` (..., slice, row, column) with its last three axes in the file's order (i, j, k)."""
+    return np.moveaxis(array, [axis - 3 for axis in grid.file_axes], (-3, -2, -1))
+
+
+def from_file_order(array: np.ndarray, grid: Grid) -> np.ndarray:
+    """The inverse of `to_file_order`."""
+    return np.moveaxis(array, (-3, -2, -1), [axis - 3 for axis in grid.file_axes])
+
+
+def geometry_flags(grid: Grid) -> tuple[Flag, ...]:
+    """What a reader of the results should know about tilt, gaps and uneven steps."""
+    flags = []
+    if (tilt := grid.tilt_degrees) > _NOTICEABLE_TILT_DEGREES:
+        message = f"The slices are tilted by {tilt:.1f} degrees; areas are projected onto the axial plane."
+        flags.append(Flag("gantry_tilt", message, serious=tilt > _SERIOUS_TILT_DEGREES))
+    if gaps := grid.gaps_mm():
+        low, high = max(gaps, key=lambda gap: gap[1] - gap[0])
+        others = f", and in {len(gaps) - 1} more place(s)" if len(gaps) > 1 else ""
+        flags.append(Flag("missing_slices", f"There is a gap in the scan between z = {low:g} and {high:g} mm{others}."))
+    if not grid.is_even():
+        steps = np.abs(np.diff(grid.origins_lps @ grid.normal_lps))
+        message = f"The slices are unevenly placed, {steps.min():.3g} to {steps.max():.3g} mm apart."
+        flags.append(Flag("uneven_steps", message))
+    return tuple(flags)
+
+
+def _slice_step_lps(grid: Grid) -> np.ndarray:
+    origins, normal = grid.origins_lps, grid.normal_lps
+    if len(origins) == 1:
+        return normal * grid.lone_step_mm * (-1 if grid.left_handed else 1)
+    span = origins[-1] - origins[0]
+    straight = normal * (span @ normal)
+    # Rounding in the headers must not pass for shear, which would cost the file its qform.
+    return (straight if np.abs(span - straight).max() <= JITTER_MM else span) / (len(origins) - 1)
