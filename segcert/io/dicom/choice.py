@@ -1,0 +1,151 @@
+"""Which stacks of a study can be used, and which of them suits a measurement at L3 best."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from segcert.io.dicom.headers import CT_CLASSES
+from segcert.io.dicom.stack import DicomStack
+from segcert.io.geometry import MAX_TILT_DEGREES
+
+_HOUNSFIELD_TYPES = ("", "HU", "US", "HOUNSFIELD", "HOUNSFIELD UNIT", "HOUNSFIELD UNITS", "HOUNSFIELDUNITS")
+_LOCALISER_TYPES = {"LOCALIZER", "SCOUT", "TOPOGRAM", "SURVIEW"}
+_PROJECTION_TYPES = {"MIP", "MINIP", "MIN IP", "MAX_IP", "MIN_IP", "VRT", "PROJECTION IMAGE", "MAXIMUM", "MINIMUM"}
+_MATERIAL_TYPES = {"MAT_SPECIFIC", "MAT_FRACTIONAL", "EFF_ATOMIC_NUM", "ELECTRON_DENSITY", "MAT_VALUE_BASED"}
+_SCREEN_TYPES = {"SCREEN SAVE", "DOSE_INFO", "CT_SOM5 PROT"}
+
+
+def _pattern(words: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<![a-z])({words})", re.IGNORECASE)
+
+
+_ABDOMEN = _pattern(
+    r"abd|\w*abdom|liver|leber|lever|foie|pancr|pankr|kidney|renal|nier|uro|colon|bauch|buik|lumbar|portal|"
+    r"whole.?body|body|(cap|tap|ap|a/p|wb)(?![a-z])"
+)
+_ELSEWHERE = _pattern(
+    r"chest|thora|lung|pulm|ctpa|head(?!.?first)|brain|skull|neck|hals|sch(ae|ä)del|sinus|cardi|heart|coronary|"
+    r"knee|foot|ankle|shoulder|extrem|c.?spine|(legs?|hips?)(?![a-z])"
+)
+_SHARP_KERNEL = _pattern(r"bone|lung|edge|sharp|detail|[bhiu][a-z]?[5-9]\d|fc(3[01]|[58]\d)|(y[a-f]|[del])(?![a-z0-9])")
+_SHARP_NAME = _pattern(r"bone|knochen|lung|sharp|hrct")
+_SYNTHETIC = _pattern(r"(mip|minip|vnc|vue)(?![a-z])|iodine|virtual|subtr|z.?eff|\d+ ?kev|mat_removed")
+_VENOUS = _pattern(r"portal|porto|ven(ous|ös|oes|eu)|(pv|pvp)(?![a-z])")
+_MONITORING = _pattern(r"monitor|tracker|locator|smart.?prep|test.?bolus")
+
+
+def why_unusable(stack: DicomStack) -> str | None:
+    """What rules a stack out, as the end of a sentence that starts with "it"; None if it can be used."""
+    series, frame = stack.series, stack.frames[0]
+    kinds = set(series.image_type)
+    if series.modality != "CT":
+        return f"is not CT (modality {series.modality or 'not given'})"
+    if kinds & _LOCALISER_TYPES:
+        return "is a localiser"
+    placed = frame.position is not None and frame.orientation is not None
+    if kinds & _SCREEN_TYPES or not frame.pixels.grey or (series.sop_class not in CT_CLASSES and frame.spacing is None):
+        return "is a screen capture"
+    if kinds & _PROJECTION_TYPES:
+        return "is a projection (MIP or the like)"
+    if kinds & _MATERIAL_TYPES or series.rescale_type not in _HOUNSFIELD_TYPES:
+        return f"is not in Hounsfield units but {', '.join(kinds & _MATERIAL_TYPES) or series.rescale_type}"
+    if frame.spacing is None or min(frame.spacing) <= 0:
+        return "has no valid PixelSpacing"
+    if not placed and (len(stack.frames) > 1 or frame.total > 1):
+        return "has no ImagePositionPatient or ImageOrientationPatient, so its slices cannot be ordered"
+    if frame.orientation is not None:
+        axes = np.reshape(frame.orientation, (2, 3))
+        if np.abs(axes @ axes.T - np.eye(2)).max() > 0.02:
+            return "has an ImageOrientationPatient that is not two unit vectors at right angles"
+    if stack.grid.tilt_degrees > MAX_TILT_DEGREES:
+        plane = ("sagittal", "coronal", "oblique")[int(np.argmax(np.abs(stack.grid.normal_lps)))]
+        return f"is {plane}, not axial"
+    return None
+
+
+class _Preference(NamedTuple):
+    """Of the stacks still in the running, those within `slack` of the best `score` stay."""
+
+    score: Callable[[DicomStack], float]
+    merit: str
+    fault: str
+    slack: float = 0.0
+
+
+def _length_mm(stack: DicomStack) -> float:
+    """What the slices cover, without the gaps."""
+    return float(np.ptp(stack.grid.z_mm)) - sum(high - low for low, high in stack.grid.gaps_mm())
+
+
+def _width_mm(stack: DicomStack) -> float:
+    rows_mm, columns_mm = stack.grid.display_spacing_mm
+    return columns_mm * stack.grid.to_display(np.empty((stack.grid.rows, stack.grid.columns), bool)).shape[1]
+
+
+def _region(stack: DicomStack) -> int:
+    """-1 if named for another part of the body. The description goes first, as BodyPartExamined is often the study's."""
+    if _length_mm(stack) > 550:
+        return 0
+    for words in (stack.series.description, stack.series.body_part):
+        if _ABDOMEN.search(words):
+            return 0
+        if _ELSEWHERE.search(words):
+            return -1
+    return 0
+
+
+def _is_plain(stack: DicomStack) -> bool:
+    series = stack.series
+    return not _SYNTHETIC.search(" ".join([series.description, *series.image_type]))
+
+
+def _is_soft(stack: DicomStack) -> bool:
+    return not _SHARP_KERNEL.match(stack.series.kernel) and not _SHARP_NAME.search(stack.series.description)
+
+
+def _thickness_misfit(stack: DicomStack) -> float:
+    """Thin slices are noisy and thick ones blur borders; 2.5 to 5 mm is what the cut-offs were made with."""
+    thickness = stack.series.thickness_mm or stack.grid.lone_step_mm
+    return max(2.5 / thickness, thickness / 5, 1.0)
+
+
+_PREFERENCES = (
+    _Preference(lambda s: not _MONITORING.search(s.series.description), "is a scan", "tracks the contrast bolus"),
+    _Preference(_is_plain, "holds measured values", "is a projection or a computed image"),
+    _Preference(lambda s: min(_length_mm(s), 100), "is long enough to count vertebrae", "is too short", slack=50),
+    _Preference(_region, "is not named for another body part", "is named for another body part"),
+    _Preference(lambda s: min(_width_mm(s), 320), "has a wide field of view", "has a narrower field of view", slack=40),
+    _Preference(lambda s: np.log(min(_length_mm(s), 450) + 1), "covers the most", "covers less", slack=0.3),
+    _Preference(_is_soft, "has a soft-tissue kernel", "has a sharp kernel"),
+    _Preference(lambda s: "DERIVED" not in s.series.image_type, "is original", "is derived"),
+    _Preference(lambda s: not s.is_lossy, "is lossless", "was compressed with loss"),
+    _Preference(lambda s: not s.grid.gaps_mm(), "has no gaps", "has gaps"),
+    _Preference(lambda s: bool(_VENOUS.search(s.series.description)), "is the venous phase", "is not named venous"),
+    _Preference(lambda s: -_thickness_misfit(s), "has slices nearest 2.5 to 5 mm", "has thinner or thicker slices"),
+    _Preference(_length_mm, "is the longest", "is shorter", slack=0.5),
+)
+
+
+def choose(stacks: Sequence[DicomStack]) -> tuple[DicomStack, dict[str, str]]:
+    """The best of some usable stacks, and by id the reason for or against each."""
+    running, merits, reasons = list(stacks), [], {}
+    for preference in _PREFERENCES:
+        if len(running) == 1:
+            break
+        scores = [float(preference.score(stack)) for stack in running]
+        keeps = [score >= max(scores) - preference.slack for score in scores]
+        if not all(keeps):
+            merits.append(preference.merit)
+            reasons |= {stack.id: preference.fault for stack, keep in zip(running, keeps, strict=True) if not keep}
+            running = [stack for stack, keep in zip(running, keeps, strict=True) if keep]
+    if len(running) > 1:
+        merits.append(f"is the first of {len(running)} that are equally suited")
+        reasons |= dict.fromkeys(
+            (stack.id for stack in running[1:]), f"is as good as {running[0].id}, which comes first"
+        )
+    reasons[running[0].id] = ", ".join(merits) or "is the only axial CT stack"
+    return running[0], reasons

@@ -1,0 +1,147 @@
+"""Finds the elements of a DICOM file up to its pixel data, and reads their values quickly."""
+
+from __future__ import annotations
+
+import io
+import math
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from typing import IO, Any
+
+from pydicom import Dataset, uid
+from pydicom.datadict import tag_for_keyword
+from pydicom.filereader import data_element_generator
+from pydicom.tag import BaseTag
+
+UNDEFINED_LENGTH = 0xFFFFFFFF
+_PIXEL_DATA = 0x7FE00010
+_PREAMBLE_BYTES = 128
+_LONGEST_DEFLATED_HEADER = 2**25
+
+
+@dataclass
+class Parsed:
+    """As much of a header as could be read.
+
+    Attributes:
+        pixel_span: the offset and length of the pixel data's value; in a deflated file, once inflated.
+        start: where the data set starts, after the file's meta information.
+        error: what stopped the parser, if anything did.
+    """
+
+    dataset: Dataset
+    syntax: str
+    sop_class: str
+    start: int
+    pixel_span: tuple[int, int] | None
+    error: Exception | None
+
+
+def is_dicom(start: bytes) -> bool:
+    """Knows DICOM by its first 132 bytes: the magic word, or with no preamble a low tag of group 2 or 8."""
+    if start[_PREAMBLE_BYTES : _PREAMBLE_BYTES + 4] == b"DICM" or start[:6] == b"DICM\x02\x00":
+        return True
+    if len(start) < 8 or start[:2] not in (b"\x02\x00", b"\x08\x00", b"\x00\x08"):
+        return False
+    element = int.from_bytes(start[2:4], "big" if start[0] == 0 else "little")
+    return element <= 0x60 and (start[4:6].isalpha() or int.from_bytes(start[4:8], "little") <= 256)
+
+
+@cache
+def tag_of(keyword: str) -> BaseTag:
+    return BaseTag(tag_for_keyword(keyword) or 0)
+
+
+def parse(file: IO[bytes], wanted: Iterable[BaseTag] | None = None) -> Parsed:
+    """Reads the `wanted` elements, or all. Unlike `dcmread`, it keeps what came before any damage."""
+    head = file.read(_PREAMBLE_BYTES + 4)
+    file.seek(_PREAMBLE_BYTES + 4 if head[_PREAMBLE_BYTES:] == b"DICM" else 4 if head[:4] == b"DICM" else 0)
+    meta: dict[Any, Any] = {}
+    elements: dict[Any, Any] = {}
+    spans = []
+    error, syntax, start = None, "", 0
+
+    def at_pixels(tag: int, vr: str | None, length: int) -> bool:
+        if int.__eq__(tag, _PIXEL_DATA):
+            spans.append((file.tell(), length))
+        return bool(spans)
+
+    try:
+        for element in data_element_generator(file, _is_implicit(file), True, lambda tag, *_: tag >> 16 > 2):
+            meta[element.tag] = element
+        syntax, start = text(Dataset(meta), "TransferSyntaxUID"), file.tell()
+        if syntax == uid.DeflatedExplicitVRLittleEndian:
+            file = io.BytesIO(inflate(file, _LONGEST_DEFLATED_HEADER))
+        # Files are often encoded otherwise than their meta information says, so look.
+        implicit = _is_implicit(file)
+        if not syntax:
+            syntax = uid.ExplicitVRBigEndian if _peek(file)[:2] == b"\x00\x08" else uid.ExplicitVRLittleEndian
+        little = syntax != uid.ExplicitVRBigEndian
+        tags = None if wanted is None else list(wanted)
+        for element in data_element_generator(file, implicit, little, at_pixels, specific_tags=tags):
+            if element.is_raw and element.length != UNDEFINED_LENGTH and len(element.value or b"") < element.length:
+                raise EOFError("it ends within its header")
+            elements[element.tag] = element
+    except Exception as caught:
+        error = caught
+    dataset = Dataset(elements)
+    sop_class = text(dataset, "SOPClassUID") or text(Dataset(meta), "MediaStorageSOPClassUID")
+    return Parsed(dataset, syntax, sop_class, start, spans[0] if spans else None, error)
+
+
+def inflate(file: IO[bytes], length: int) -> bytes:
+    """At most `length` bytes of a deflated data set, however far it would unpack."""
+    return zlib.decompressobj(-zlib.MAX_WBITS).decompress(file.read(), length)
+
+
+def raw(dataset: Dataset, keyword: str) -> Any:
+    """An element's bytes, or its value if pydicom has converted it. Converting takes most of pydicom's time."""
+    element = dataset.get_item(tag_of(keyword), keep_deferred=True)
+    return None if element is None else element.value
+
+
+def text(dataset: Dataset, keyword: str) -> str:
+    """An ASCII value, such as a UID or a code; empty if it is absent."""
+    value = raw(dataset, keyword)
+    if isinstance(value, bytes):
+        return value.decode("latin-1").strip("\0 ")
+    if value is None:
+        return ""
+    return "\\".join(map(str, value)) if hasattr(value, "append") else str(value)
+
+
+def numbers(dataset: Dataset, keyword: str, count: int) -> tuple[float, ...] | None:
+    """A decimal or integer string; None if it is absent, and a ValueError unless it is `count` finite numbers."""
+    if not (value := text(dataset, keyword)):
+        return None
+    try:
+        # Some exporters write the decimal comma of their locale.
+        found = tuple(float(part) for part in value.replace(",", ".").split("\\"))
+    except ValueError:
+        found = ()
+    if len(found) != count or not all(map(math.isfinite, found)):
+        raise ValueError(f"{keyword} is {value[:60]!r}")
+    return found
+
+
+def optional_number(dataset: Dataset, keyword: str) -> float | None:
+    """A number that no voxel depends on, so that nonsense in it counts as absent."""
+    try:
+        found = numbers(dataset, keyword, 1)
+    except ValueError:
+        return None
+    return found[0] if found else None
+
+
+def _peek(file: IO[bytes]) -> bytes:
+    position = file.tell()
+    start = file.read(6)
+    file.seek(position)
+    return start
+
+
+def _is_implicit(file: IO[bytes]) -> bool:
+    vr = _peek(file)[4:]
+    return not (vr.isalpha() and vr.isupper())

@@ -1,0 +1,149 @@
+"""A stack of DICOM slices: its geometry from the headers, and its voxels on request."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from segcert.errors import InputError
+from segcert.flags import Flag
+from segcert.io.dicom.codecs import ALWAYS_LOSSY
+from segcert.io.dicom.headers import Frame, Series
+from segcert.io.dicom.pixels import check_file, read_frames
+from segcert.io.dicom.splitting import Pile, group_by
+from segcert.io.geometry import geometry_flags
+from segcert.io.hounsfield import finish_hounsfield, fits_int16
+from segcert.io.limits import check_size
+from segcert.io.sources import blaming
+from segcert.io.volume import GAP_RATIO, THICKEST_SLICE_MM, Grid, ScanInfo, Volume
+
+_SUPINE = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
+
+
+@dataclass(eq=False)
+class DicomStack:
+    """Parallel slices from one pass of one series, ordered along their normal. `id` selects it in `--series`."""
+
+    id: str
+    pile: Pile
+    why_chosen: str | None = None
+
+    @cached_property
+    def frames(self) -> list[Frame]:
+        return [item.frame for item in self.pile.slices]
+
+    @property
+    def series(self) -> Series:
+        return self.frames[len(self.frames) // 2].series
+
+    @property
+    def where(self) -> str:
+        """The stack's one file, or the folder of its first."""
+        first = self.frames[0].source
+        return str(first) if first == self.frames[-1].source else first.folder
+
+    @property
+    def is_lossy(self) -> bool:
+        return any(frame.pixels.lossy or frame.pixels.syntax in ALWAYS_LOSSY for frame in self.frames)
+
+    @cached_property
+    def grid(self) -> Grid:
+        first = self.frames[0]
+        across, down = np.reshape(first.orientation or _SUPINE, (2, 3))
+        # Rounded cosines are not quite orthonormal, and ITK refuses an affine that is not.
+        across = across / np.linalg.norm(across)
+        down = down - across * (down @ across)
+        down = down / np.linalg.norm(down)
+        row_mm, column_mm = first.spacing or (1.0, 1.0)
+        origins = np.array([frame.position or (0.0, 0.0, 0.0) for frame in self.frames])
+        depth = _usual_step_mm(np.diff(origins @ np.cross(across, down)), self.series.thickness_mm)
+        return Grid(first.pixels.rows, first.pixels.columns, down * row_mm, across * column_mm, origins, depth)
+
+    @property
+    def info(self) -> ScanInfo:
+        series = self.series
+        return ScanInfo(
+            source=self.where,
+            patient_id=series.patient_id or None,
+            study_date=series.study_date,
+            study_uid=series.study_uid or None,
+            series_uid=series.uid or None,
+            series_number=series.number,
+            slice_thickness_mm=series.thickness_mm,
+            kvp=series.kvp,
+            contrast=series.contrast,
+            why_chosen=self.why_chosen,
+        )
+
+    def check(self) -> None:
+        """Refuses the stack if it is too large, or if any of its files is cut short or cannot be decoded."""
+        with blaming(self.where):
+            check_size(self.grid.shape)
+        for frame, *_ in group_by(self.frames, lambda frame: frame.source):
+            with blaming(frame.source):
+                check_file(frame)
+        unscaled = [frame for frame in self.frames if frame.rescale is None]
+        if unscaled and any(frame.rescale not in (None, (1, 0)) for frame in self.frames):
+            raise InputError(f"{unscaled[0].source}: it lacks the RescaleIntercept of its series. Export it again.")
+
+    def read(self, indices: Sequence[int] | None = None) -> Volume:
+        """Decodes some of the slices, or all."""
+        chosen = list(range(len(self.frames)) if indices is None else indices)
+        slices = [self.pile.slices[index] for index in chosen]
+        voxels = np.empty((len(slices), self.grid.rows, self.grid.columns), np.int16)
+        flags = list(self._flags)
+        for rows in group_by(range(len(slices)), lambda row: slices[row].frame.source):
+            frames = [slices[row].frame for row in rows]
+            with blaming(frames[0].source):
+                for row, plane in zip(rows, read_frames(frames), strict=True):
+                    if voxels.dtype == np.int16 and not fits_int16(plane):
+                        voxels = voxels.astype(np.float32)
+                    voxels[row] = plane
+        copies = [(row, copy) for row, item in enumerate(slices) for copy in item.copies]
+        flags += _compare_copies(copies, voxels)
+        with blaming(slices[0].frame.source if len(slices) == 1 else self.where):
+            finish_hounsfield(voxels)
+        return Volume(voxels, self.grid.take(chosen), self.info, tuple(flags))
+
+    @cached_property
+    def _flags(self) -> tuple[Flag, ...]:
+        flags = list(geometry_flags(self.grid))
+        if self.is_lossy:
+            flags.append(Flag("lossy_compression", "The images were compressed with loss, which can shift values."))
+        if self.frames[0].orientation is None:
+            message = "The header does not say which way the patient lies; the top of the image is taken as the front."
+            flags.append(Flag("orientation_assumed", message, serious=True))
+        if self.frames[0].position is None:
+            flags.append(Flag("position_assumed", "The header gives no position; the slice is put at the origin."))
+        if self.pile.guessed:
+            message = "The series repeats positions, and its headers do not say which pass each slice belongs to."
+            flags.append(Flag("passes_ambiguous", message, serious=True))
+        return tuple(flags)
+
+
+def _usual_step_mm(steps: np.ndarray, thickness_mm: float | None) -> float:
+    """The step between slices; their thickness for one slice, or for a few that were picked from a scan."""
+    steps = np.sort(steps[steps > 0])
+    if steps.size == 0:
+        return thickness_mm or 1.0
+    usual = float(steps[(steps.size - 1) // 2])
+    usual = float(steps[np.abs(steps - usual) <= 0.2 * usual].mean())
+    if thickness_mm and usual > GAP_RATIO * thickness_mm and (steps.size < 3 or usual > THICKEST_SLICE_MM + 0.1):
+        return thickness_mm
+    return usual if thickness_mm else min(usual, THICKEST_SLICE_MM)
+
+
+def _compare_copies(copies: list[tuple[int, Frame]], voxels: np.ndarray) -> list[Flag]:
+    """Files with one identity and different pixels are the work of a careless anonymiser, and may be two patients."""
+    for group in group_by(copies, lambda copy: copy[1].source):
+        frames = [frame for _, frame in group]
+        with blaming(frames[0].source):
+            check_file(frames[0])
+            for (row, frame), plane in zip(group, read_frames(frames), strict=True):
+                if not frame.pixels.lossy and not np.array_equal(plane, voxels[row]):
+                    message = f"{frame.source.name} has the header of a slice that was used, but other pixels."
+                    return [Flag("duplicates_differ", message, serious=True)]
+    return []

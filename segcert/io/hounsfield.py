@@ -1,0 +1,64 @@
+"""Tells Hounsfield units from other values, and turns padding into air."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from segcert.errors import InputError
+from segcert.tissues import AIR_HU
+
+# Scanners pad outside the field of view with -1500, -2000, -2048, -3024 and the like. Noise in air never gets there.
+PADDING_AT_OR_BELOW_HU = -1500
+_SAMPLE_SIZE = 50_000
+
+
+def finish_hounsfield(voxels: np.ndarray) -> None:
+    """Refuses `voxels` (slice, row, column) if they cannot be Hounsfield units; sets their padding to air, in place."""
+    if voxels.dtype.kind == "f" and not all(np.isfinite(plane).all() for plane in voxels):
+        raise InputError("some values are NaN or infinite, so they are not Hounsfield units. Use the original CT.")
+    if doubt := _why_not_hounsfield(_sample(voxels)):
+        raise InputError(
+            f"its values, {voxels.min():g} to {voxels.max():g}, cannot be Hounsfield units: {doubt}. "
+            "Use the original CT, with its rescale slope and intercept."
+        )
+    for plane in voxels:
+        if plane.min() <= PADDING_AT_OR_BELOW_HU:
+            plane[plane <= PADDING_AT_OR_BELOW_HU] = AIR_HU
+
+
+def fits_int16(values: np.ndarray) -> bool:
+    """Whether int16 holds every value exactly."""
+    if np.can_cast(values.dtype, np.int16):
+        return True
+    in_range = values.min() >= -(2**15) and values.max() < 2**15
+    return bool(in_range and (values.dtype.kind != "f" or np.array_equal(values, np.rint(values))))
+
+
+def _sample(voxels: np.ndarray) -> np.ndarray:
+    slices = voxels[:: max(1, len(voxels) // 16)]
+    stride = max(1, int((slices.size / _SAMPLE_SIZE) ** 0.5))
+    return slices[:, ::stride, ::stride].ravel()
+
+
+def _why_not_hounsfield(sample: np.ndarray) -> str | None:
+    """Slices of nothing but air, or with no air in view, are sound CT; each rule here lets them pass."""
+    is_padding = sample <= PADDING_AT_OR_BELOW_HU
+    padding, values = sample[is_padding], sample[~is_padding]
+    if values.size == 0:
+        return None
+
+    def share(low: float, high: float) -> float:
+        return np.count_nonzero((values >= low) & (values <= high)) / values.size
+
+    air, soft, dense = share(-np.inf, -700), share(-250, 250), share(-500, np.inf)
+    if share(-np.inf, -50) < 0.002:
+        return "nothing is as dark as air or fat (a mask, an MRI, a windowed or normalised image?)"
+    if air < 0.002 and share(800, 1250) > 0.1:
+        return "there is no air, and soft tissue seems to lie near +1000"
+    if share(-1500, -1080) > 0.1 and soft < 0.02:
+        return "soft tissue seems to lie near -1000"
+    if padding.size > 0.1 * sample.size and np.unique(padding, return_counts=True)[1].max() < 0.3 * padding.size:
+        return "much of the image is far darker than air"
+    if (dense > 0.05 and soft < 0.05 * dense) or share(10_000, np.inf) > 0.05:
+        return "most of the body is far denser than soft tissue"
+    return None
