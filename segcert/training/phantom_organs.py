@@ -57,7 +57,9 @@ def _draw_colon(canvas: Canvas, build: Habitus, room: np.ndarray) -> None:
     width, depth = build.half_width, build.half_depth
     parts = [Oval(side * width * draw(0.6, 0.8), draw(-30, 15), draw(9, 30), draw(10, 30)) for side in (-1, 1)]
     for _ in range(canvas.rng.integers(0, 5)):
-        parts.append(Oval(draw(-0.5, 0.5) * width, -depth * draw(0.55, 0.8), draw(12, 45), draw(10, 24), draw(-0.5, 0.5)))
+        parts.append(
+            Oval(draw(-0.5, 0.5) * width, -depth * draw(0.55, 0.8), draw(12, 45), draw(10, 24), draw(-0.5, 0.5))
+        )
     for part in parts:
         canvas.paint(canvas.inside(part, room), draw(10, 70), ORGAN, mottle=8)
         lumen = canvas.inside(part.grown(-draw(1, 3)), room)
@@ -78,7 +80,9 @@ def _draw_solid_organs(canvas: Canvas, build: Habitus, room: np.ndarray, enhance
         if draw(1, lowest_level + 1.2) < build.level:
             continue
         size = draw(0.25, 1.0) * largest
-        organ = Oval(side * width * draw(0.7, 0.9), draw(-35, 25), width * size * 0.75, depth * (0.2 + size), draw(-0.4, 0.4))
+        organ = Oval(
+            side * width * draw(0.7, 0.9), draw(-35, 25), width * size * 0.75, depth * (0.2 + size), draw(-0.4, 0.4)
+        )
         canvas.paint(canvas.inside(organ.grown(draw(0, 3)), room), draw(-100, -20), CAVITY)
         canvas.paint(canvas.inside(organ, room), draw(35, 62) + enhancement * draw(20, 90), ORGAN, mottle=draw(1, 5))
         for _ in range(int(size * 10)):
@@ -91,7 +95,9 @@ def _draw_solid_organs(canvas: Canvas, build: Habitus, room: np.ndarray, enhance
         radius = draw(14, 28)
         x, y = build.spine_x + side * (draw(42, 58) + radius), build.spine_y + draw(-24, 0)
         kidney = Oval(x, y, radius * draw(1, 1.35), radius, side * draw(0.3, 1.2))
-        canvas.paint(canvas.inside(kidney.grown(draw(1, 14) * (1.05 - build.leanness)), room), build.fat_hu, CAVITY, mottle=6)
+        canvas.paint(
+            canvas.inside(kidney.grown(draw(1, 14) * (1.05 - build.leanness)), room), build.fat_hu, CAVITY, mottle=6
+        )
         canvas.paint(canvas.inside(kidney, room), 32 + enhancement * draw(110, 190), ORGAN, mottle=4)
         canvas.paint(canvas.inside(kidney.grown(-6), room), 30 + enhancement * draw(40, 160), mottle=25 * enhancement)
         if radius > 19:

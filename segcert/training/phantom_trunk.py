@@ -85,7 +85,9 @@ def _draw_fat_and_skin(canvas: Canvas, build: Habitus, turn: np.ndarray, depth: 
     canvas.hu[fascia] += draw(0, 60)
     canvas.hu[fat & (canvas.grain > draw(2.5, 3.4))] += draw(50, 150)
     if draw() < 0.2:
-        navel = Oval(0, -build.half_depth - shares[0] * build.sat_mm, draw(2, 7), shares[0] * build.sat_mm * draw(0.4, 1))
+        navel = Oval(
+            0, -build.half_depth - shares[0] * build.sat_mm, draw(2, 7), shares[0] * build.sat_mm * draw(0.4, 1)
+        )
         canvas.paint(canvas.inside(navel.grown(2.5), fat), 30)
         canvas.paint(canvas.inside(navel.grown(-1)), -1000, OUTSIDE)
 
@@ -125,7 +127,9 @@ def _draw_back(canvas: Canvas, build: Habitus, depth: np.ndarray) -> None:
     for side in (-1, 1):
         uneven = draw(0.93, 1.07)
         erector_x, erector_y = x + side * (erector_width + 2), y + 22 + half_depth + draw(-3, 2)
-        erector = Oval(erector_x, erector_y, erector_width * uneven, half_depth, side * draw(-0.25, 0.1), draw(2.3, 3.2))
+        erector = Oval(
+            erector_x, erector_y, erector_width * uneven, half_depth, side * draw(-0.25, 0.1), draw(2.3, 3.2)
+        )
         quadratus_x = x + side * (34 + quadratus_width + 4 * build.level)
         quadratus = Oval(quadratus_x, y + draw(20, 27), quadratus_width, quadratus_depth, side * tilt)
         canvas.paint(canvas.inside(quadratus.grown(1)), build.fat_hu + 20, MUSCLE_COMPARTMENT)

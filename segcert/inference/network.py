@@ -1,0 +1,84 @@
+"""The bundled model's network: a coarse U-Net that knows the anatomy, and a small head that places the edges."""
+
+from collections.abc import Sequence
+
+import torch
+from monai.networks.nets import DynUNet
+from torch import nn
+from torch.nn import functional
+
+COARSE_SHAPE = (192, 256)
+PATCH_SIZE = 7
+_WINDOWS_HU = ((-175.0, 275.0), (-140.0, 60.0))
+_CONTEXT_CHANNELS = 16
+_HEAD_CHANNELS = 32
+
+
+class TissueNet(nn.Module):
+    """Logits (batch, class, row, column) from Hounsfield units (batch, 1, row, column), cropped to the body.
+
+    The U-Net sees the body at one fixed size, whatever the patient's. The head sees the U-Net's features and the
+    7 x 7 pixels around each pixel, so it follows fine fat and thin muscle without deciding on noise alone.
+    """
+
+    def __init__(self, num_classes: int = 5, filters: Sequence[int] = (16, 32, 64, 96, 128)) -> None:
+        super().__init__()
+        self.context = DynUNet(
+            spatial_dims=2,
+            in_channels=len(_WINDOWS_HU),
+            out_channels=_CONTEXT_CHANNELS,
+            kernel_size=[3] * len(filters),
+            strides=[2] * len(filters),
+            upsample_kernel_size=[2] * (len(filters) - 1),
+            filters=list(filters),
+            norm_name="batch",
+            act_name=("relu", {"inplace": True}),
+        )
+        self.detail = nn.Conv2d(len(_WINDOWS_HU), _CONTEXT_CHANNELS, PATCH_SIZE)
+        self.head = nn.Sequential(
+            nn.Linear(2 * _CONTEXT_CHANNELS, _HEAD_CHANNELS),
+            nn.ReLU(inplace=True),
+            nn.Linear(_HEAD_CHANNELS, _HEAD_CHANNELS),
+            nn.ReLU(inplace=True),
+            nn.Linear(_HEAD_CHANNELS, num_classes),
+        )
+        self.shortcut = nn.Linear(_CONTEXT_CHANNELS, num_classes, bias=False)
+
+    def forward(self, hu: torch.Tensor) -> torch.Tensor:
+        return self.refine(self.context(coarse_view(hu)), hu)
+
+    def refine(self, features: torch.Tensor, hu: torch.Tensor) -> torch.Tensor:
+        """The head alone, so that images of different sizes can share a batch in the U-Net."""
+        context = functional.interpolate(features, size=hu.shape[-2:], mode="bilinear")
+        detail = self.detail(_windows(functional.pad(hu, [PATCH_SIZE // 2] * 4, mode="replicate")))
+        return self._decide(context.movedim(1, -1), detail.movedim(1, -1)).movedim(-1, 1)
+
+    def at_points(self, coarse: torch.Tensor, patches: torch.Tensor, points: torch.Tensor) -> torch.Tensor:
+        """What `forward` gives at some pixels only, which makes training several times cheaper.
+
+        Args:
+            coarse: `coarse_view` of the images.
+            patches: (batch, 1, point, 49), the Hounsfield units around each pixel.
+            points: (batch, point, 2), each pixel's (x, y) from -1 to 1, as `grid_sample` takes them.
+
+        Returns:
+            Logits (batch, point, class).
+        """
+        features = self.context(coarse).float()
+        context = functional.grid_sample(features, points[:, None], padding_mode="border", align_corners=False)
+        by_window = _windows(patches).transpose(1, 2).flatten(2)
+        detail = functional.linear(by_window, self.detail.weight.flatten(1), self.detail.bias)
+        return self._decide(context[:, :, 0].transpose(1, 2).to(detail.dtype), detail)
+
+    def _decide(self, context: torch.Tensor, detail: torch.Tensor) -> torch.Tensor:
+        return self.head(torch.cat([context, detail.relu()], dim=-1)) + self.shortcut(context)
+
+
+def coarse_view(hu: torch.Tensor) -> torch.Tensor:
+    """The U-Net's input."""
+    coarse = functional.interpolate(_windows(hu), size=COARSE_SHAPE, mode="bilinear", antialias=True)
+    return coarse.contiguous(memory_format=torch.channels_last)
+
+
+def _windows(hu: torch.Tensor) -> torch.Tensor:
+    return torch.cat([(hu.clamp(low, high) - (low + high) / 2) * (4 / (high - low)) for low, high in _WINDOWS_HU], 1)

@@ -1,0 +1,106 @@
+"""One resumable stage of gradient descent."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from monai.losses import DiceLoss
+from torch.utils.data import DataLoader
+
+from segcert.inference.network import TissueNet
+from segcert.training.samples import Sample, Samples
+
+_POINTS_PER_USE = 4_000
+# Making a sample costs as much as learning from it, so each is used several times, with other points.
+_USES_PER_SAMPLE = 4
+_RECENT_SAMPLES = 96
+_CHECKPOINT_EVERY_S = 60
+_DICE_WEIGHT = 0.5
+
+
+@dataclass(frozen=True)
+class Stage:
+    samples: Samples
+    steps: int
+    batch_size: int
+    learning_rate: float
+    checkpoint: Path
+    workers: int = 0
+
+
+def run_stage(network: TissueNet, stage: Stage, on_step: Callable[[int, float], None]) -> None:
+    """Trains `network` on its own device, from the stage's checkpoint if there is one."""
+    device = next(network.parameters()).device
+    optimiser = torch.optim.AdamW(network.parameters(), stage.learning_rate, (0.9, 0.98), weight_decay=0.05, fused=True)
+    done = 0
+    if stage.checkpoint.exists():
+        saved = torch.load(stage.checkpoint, map_location=device, weights_only=True)
+        network.load_state_dict(saved["network"])
+        optimiser.load_state_dict(saved["optimiser"])
+        done = saved["steps"]
+    if done >= stage.steps:
+        return
+    fresh = math.ceil(stage.batch_size / _USES_PER_SAMPLE)
+    kept = min(_RECENT_SAMPLES, stage.steps) * fresh
+    indices = range(done * fresh, stage.steps * fresh + kept)
+    loader = iter(DataLoader(stage.samples, batch_size=None, sampler=indices, num_workers=stage.workers))
+    recent = deque((next(loader) for _ in range(kept)), maxlen=kept)
+    network.train()
+    saved_at = time.monotonic()
+    for step in range(done, stage.steps):
+        batch = _draw_batch(recent, stage.batch_size, np.random.default_rng([stage.samples.seed, step, 2]))
+        optimiser.param_groups[0]["lr"] = stage.learning_rate * _schedule(step, stage.steps)
+        loss = _descend(network, optimiser, Sample(*(part.to(device) for part in batch)))
+        recent.extend(next(loader) for _ in range(fresh))
+        if step + 1 == stage.steps or time.monotonic() - saved_at > _CHECKPOINT_EVERY_S:
+            state = {"network": network.state_dict(), "optimiser": optimiser.state_dict(), "steps": step + 1}
+            torch.save(state, partial := stage.checkpoint.with_suffix(".partial"))
+            partial.replace(stage.checkpoint)
+            saved_at = time.monotonic()
+        on_step(step + 1, loss)
+
+
+def _schedule(step: int, steps: int) -> float:
+    """A short warm-up, a plateau, and a straight fall to zero."""
+    return min((step + 1) / (0.03 * steps + 1), 1.0, (steps - step) / (0.7 * steps))
+
+
+def _draw_batch(recent: Sequence[Sample], size: int, rng: np.random.Generator) -> Sample:
+    uses = []
+    for index in rng.choice(len(recent), size, replace=len(recent) < size):
+        coarse, *by_point = recent[index]
+        start = rng.integers(len(by_point[0]) - _POINTS_PER_USE + 1)
+        patches, points, targets, weights = (part[start : start + _POINTS_PER_USE] for part in by_point)
+        if rng.random() < 0.5:
+            coarse, patches, points = coarse.flip(-1), patches.flip(-1), points * torch.tensor([-1, 1])
+        uses.append((coarse, patches.flatten(1)[None], points, targets, weights))
+    return Sample(*(torch.stack(parts) for parts in zip(*uses, strict=True)))
+
+
+def _descend(network: TissueNet, optimiser: torch.optim.Optimizer, batch: Sample) -> float:
+    device = batch.coarse.device
+    with torch.autocast(device.type, torch.bfloat16, enabled=_has_fast_bfloat16(device)):
+        coarse = batch.coarse.contiguous(memory_format=torch.channels_last)
+        logits = network.at_points(coarse, batch.patches, batch.points)
+    log_probabilities = logits.float().transpose(1, 2).contiguous().log_softmax(1)
+    targets, weights = batch.targets.transpose(1, 2), batch.weights[:, None]
+    cross_entropy = -(weights * targets * log_probabilities).sum(1).mean()
+    # The squared form is smallest where probability equals target, so it does not push towards overconfidence.
+    dice = DiceLoss(include_background=False, squared_pred=True, batch=True, smooth_nr=1, smooth_dr=1)
+    loss = cross_entropy + _DICE_WEIGHT * dice(log_probabilities.exp() * weights.sqrt(), targets * weights.sqrt())
+    optimiser.zero_grad()
+    loss.backward()
+    torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0, error_if_nonfinite=True, foreach=True)
+    optimiser.step()
+    return loss.item()
+
+
+def _has_fast_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()

@@ -1,0 +1,143 @@
+"""Training samples: a slice is stressed and warped, and pixels are picked from it with their soft targets."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch.nn import functional
+from torch.utils.data import Dataset
+
+from segcert.inference.framing import WORKING_PIXEL_MM, body_box
+from segcert.inference.network import PATCH_SIZE, coarse_view
+from segcert.tissues import AIR_HU, IMAT
+from segcert.training import body_stresses, scanner_stresses
+from segcert.training.fields import centred_axes, smooth_noise
+from segcert.training.labelled_slice import LabelledSlice, one_hot
+from segcert.training.phantom import make_phantom
+
+Stress = Callable[[LabelledSlice, np.random.Generator, float], LabelledSlice]
+
+STRESS_CHANCES: dict[Stress, float] = {
+    body_stresses.contrast_phase: 0.3,
+    body_stresses.bowel_contents: 0.12,
+    body_stresses.wasting: 0.12,
+    body_stresses.organ_on_wall: 0.2,
+    body_stresses.ascites: 0.07,
+    body_stresses.fatty_muscle: 0.2,
+    body_stresses.oedema: 0.14,
+    body_stresses.stoma: 0.03,
+    body_stresses.arms: 0.1,
+    scanner_stresses.table: 0.1,
+    scanner_stresses.thick_slice: 0.08,
+    scanner_stresses.metal: 0.06,
+    scanner_stresses.truncation: 0.1,
+}
+_POINTS = 12_000
+# A target is part the pixel's own label and part its neighbours', so that probability crosses one half at each edge
+# over about a pixel. That is what makes borders unbroken lines; with this own share no label loses its majority.
+_OWN_SHARE = 0.35
+_NEIGHBOUR_SIGMA_PX = 0.9
+# Drawing a phantom costs more than stressing it.
+_SAMPLES_PER_PHANTOM = 3
+
+
+class Sample(NamedTuple):
+    """The arguments of `TissueNet.at_points`, the points' class shares, and weights that undo the uneven picking."""
+
+    coarse: torch.Tensor
+    patches: torch.Tensor
+    points: torch.Tensor
+    targets: torch.Tensor
+    weights: torch.Tensor
+
+
+@dataclass(frozen=True)
+class Samples(Dataset):
+    """An endless series of samples. Each depends on the seed and its index alone, so a resumed run repeats exactly."""
+
+    slices: Sequence[LabelledSlice]
+    phantom_share: float
+    seed: int
+
+    def __getitem__(self, index: int) -> Sample:
+        rng = np.random.default_rng([self.seed, index])
+        group = np.random.default_rng([self.seed, index // _SAMPLES_PER_PHANTOM, 1])
+        if not self.slices or group.random() < self.phantom_share:
+            scan = _phantom(int(group.integers(2**62)))
+        else:
+            scan = self.slices[rng.integers(len(self.slices))]
+        return _pick_points(*augment(scan, rng), rng)
+
+
+@lru_cache(maxsize=1)
+def _phantom(seed: int) -> LabelledSlice:
+    pixel_mm = np.random.default_rng(seed).uniform(0.75, WORKING_PIXEL_MM[1])
+    phantom = make_phantom(seed, size=None, pixel_mm=pixel_mm, ordinary=False)
+    return LabelledSlice(phantom.hu, phantom.labels, pixel_mm)
+
+
+def augment(scan: LabelledSlice, rng: np.random.Generator) -> tuple[np.ndarray, torch.Tensor]:
+    """A changed image, cropped as in use, and each class's share of its pixels."""
+    for stress, chance in STRESS_CHANCES.items():
+        if rng.random() < chance:
+            scan = stress(scan, rng, rng.uniform(0.25, 1))
+    scan, shares = _warp(scan, rng)
+    if rng.random() < 0.3:
+        scan = scanner_stresses.low_dose(scan, rng, rng.uniform(0.25, 1) ** 2)
+    if rng.random() < 0.15:
+        scan = scanner_stresses.coarse_pixels(scan, rng, rng.uniform(0.1, 1))
+    box = body_box(scan.hu, (scan.pixel_mm, scan.pixel_mm), rng.uniform(5, 20))
+    return scan.hu[box].astype(np.float32), shares[:, box[0], box[1]]
+
+
+def _warp(scan: LabelledSlice, rng: np.random.Generator) -> tuple[LabelledSlice, torch.Tensor]:
+    zoom = rng.uniform(0.85, 1.12) * rng.uniform(0.94, 1.06, 2)
+    shape = tuple(round(length * factor * 1.04) for length, factor in zip(scan.hu.shape, zoom, strict=True))
+    angle = rng.normal(0, 0.09) if rng.random() < 0.93 else rng.uniform(-0.6, 0.6)
+    y, x = (axis / float(factor) for axis, factor in zip(centred_axes(shape, 1.0), zoom, strict=True))
+    cos, sin, bend = float(np.cos(angle)), float(np.sin(angle)), rng.uniform(1, 7) / scan.pixel_mm
+    coordinates = [
+        (turned + bend * smooth_noise(rng, shape, rng.uniform(55, 110) / scan.pixel_mm)) * (2 / length)
+        for turned, length in zip((x * cos - y * sin, x * sin + y * cos), scan.hu.shape[::-1], strict=True)
+    ]
+    grid = torch.from_numpy(np.stack(coordinates, axis=-1, dtype=np.float32))[None]
+    above_air = torch.from_numpy((scan.hu - AIR_HU).astype(np.float32))[None, None]
+    hu = functional.grid_sample(above_air, grid, mode="bicubic", align_corners=False)[0, 0].numpy() + AIR_HU
+    shares = functional.grid_sample(one_hot(scan.labels)[None], grid, align_corners=False)[0]
+    shares[0] = 1 - shares[1:].sum(0)
+    return replace(scan, hu=hu), shares
+
+
+def _pick_points(hu: np.ndarray, shares: torch.Tensor, rng: np.random.Generator) -> Sample:
+    """Picks edges and intermuscular fat more often than their share, and air less."""
+    mixed = shares.numpy().max(0) < 0.999
+    chance = (0.2 + 0.8 * (hu > -500) + 2.0 * mixed + 3.0 * shares[IMAT].numpy()).ravel()
+    # One point from each equal slab of the total chance covers the image more evenly than independent draws do.
+    total = np.cumsum(chance)
+    picked = rng.permutation(np.searchsorted(total, (np.arange(_POINTS) + rng.random(_POINTS)) * total[-1] / _POINTS))
+    rows, columns = np.unravel_index(picked, hu.shape)
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(hu, PATCH_SIZE // 2, "edge"), (PATCH_SIZE, PATCH_SIZE))
+    points = np.stack([(2 * columns + 1) / hu.shape[1] - 1, (2 * rows + 1) / hu.shape[0] - 1], axis=-1)
+    weights = 1 / chance[picked]
+    return Sample(
+        coarse=coarse_view(torch.from_numpy(hu)[None, None])[0],
+        patches=torch.from_numpy(windows[rows, columns]),
+        points=torch.from_numpy(points).float(),
+        targets=_soft_targets(shares, rows, columns),
+        weights=torch.from_numpy(weights / weights.mean()).float(),
+    )
+
+
+def _soft_targets(shares: torch.Tensor, rows: np.ndarray, columns: np.ndarray) -> torch.Tensor:
+    taps = torch.exp(-0.5 * (torch.arange(-1, 2) / _NEIGHBOUR_SIGMA_PX) ** 2)
+    kernel = (1 - _OWN_SHARE) * torch.outer(taps, taps).flatten() / taps.sum() ** 2
+    kernel[4] += _OWN_SHARE
+    near_rows, near_columns = (
+        np.clip(np.arange(-1, 2)[:, None] + at, 0, length - 1)
+        for at, length in zip((rows, columns), shares.shape[1:], strict=True)
+    )
+    near = (near_rows[:, None] * shares.shape[2] + near_columns).reshape(9, -1)
+    return (kernel @ torch.from_numpy(shares.flatten(1).numpy().take(near, axis=1))).T.clamp(0, 1)
