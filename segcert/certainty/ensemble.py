@@ -7,9 +7,10 @@ from typing import Any
 import torch
 
 from segcert.certainty.inputs import Activation, count_classes, like, plain, to_tensor
+from segcert.certainty.layout import blocks, classes_first
 from segcert.certainty.maps import CertaintyMaps, certainty_maps
 from segcert.certainty.measures import Distribution
-from segcert.certainty.summary import blocks, classes_first, summarise
+from segcert.certainty.summary import summarise
 
 
 class Agreement:
@@ -81,7 +82,7 @@ class Ensemble:
             self._kind = like(entropy.new_empty(0), probs)
             self._agreement = Agreement(num_classes)
         values, device = classes_first(values, self._dim), self._sum.device
-        for block in blocks(values.shape):
+        for block in blocks(values):
             part = (slice(None), *block)
             self._sum[part] += Distribution(values[part], 0, self._activation, check=False).probabilities().to(device)
         self._agreement.add(labels.to(device), entropy.to(self._sum), (mcc >= 0).to(device))

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import torch
 
 from segcert.certainty.inputs import Activation, count_classes
-from segcert.certainty.summary import classes_first, empty_maps, summarise
+from segcert.certainty.layout import classes_first
+from segcert.certainty.summary import empty_maps, summarise
 
 
 class CertaintyMaps(NamedTuple):

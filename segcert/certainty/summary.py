@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from itertools import product
+from functools import cache
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import torch
 
 from segcert.certainty.inputs import Activation, count_classes, float_dtype, label_dtype, like, plain
+from segcert.certainty.layout import blocks, classes_first, on_cpu
 from segcert.certainty.measures import Distribution
 
-BLOCK_VALUES = 1 << 19  # Small enough that a block's temporaries stay in the processor's cache.
+_OLDEST_GPU = (8, 0)  # The oldest compute capability that Triton supports.
 
 
 class Summary(NamedTuple):
@@ -32,23 +33,16 @@ def summarise(
     values = plain(probs)
     count_classes(values, dim, activation)
     values = classes_first(values, dim)
-    maps = _by_definition(values, activation, detail, check)
-    return Summary(*(like(one, probs) for one in maps))
+    maps: list[Any] | None = None
+    if on_cpu(values):
+        from segcert.certainty import cpu
 
+        maps = cpu.fused_maps(values, activation, detail)
+    elif _triton_serves(values.device):
+        from segcert.certainty import cuda
 
-def classes_first(values: Any, dim: int) -> Any:
-    """A view with the class axis in front, and no gradient."""
-    order = [dim % values.ndim, *(axis for axis in range(values.ndim) if axis != dim % values.ndim)]
-    return values.detach().permute(order) if isinstance(values, torch.Tensor) else values.transpose(order)
-
-
-def blocks(shape: Sequence[int]) -> Iterator[tuple[slice, ...]]:
-    """Cuts the voxels of a classes-first array into blocks of about `BLOCK_VALUES` values."""
-    room, cuts = max(BLOCK_VALUES // shape[0], 1), []
-    for length in reversed(shape[1:]):
-        cuts.append([slice(start, start + room) for start in range(0, length, room)])
-        room = max(room // max(length, 1), 1)
-    return product(*reversed(cuts))
+        maps = cuda.fused_maps(values, activation, detail, check)
+    return Summary(*(like(one, probs) for one in maps or by_definition(values, activation, detail, check)))
 
 
 def empty_maps(values: Any, activation: Activation, detail: bool) -> list[torch.Tensor]:
@@ -58,9 +52,10 @@ def empty_maps(values: Any, activation: Activation, detail: bool) -> list[torch.
     return [torch.empty(values.shape[1:], dtype=dtype, device=device) for dtype in [whole, real, real] * (1 + detail)]
 
 
-def _by_definition(values: Any, activation: Activation, detail: bool, check: bool) -> list[torch.Tensor]:
+def by_definition(values: Any, activation: Activation, detail: bool, check: bool) -> list[torch.Tensor]:
+    """The route for what no kernel serves, float64 above all. It goes block by block, to keep temporaries small."""
     maps = empty_maps(values, activation, detail)
-    for block in blocks(values.shape):
+    for block in blocks(values):
         voxels = Distribution(values[(slice(None), *block)], 0, activation, check=check)
         fields = [voxels.labels, voxels.mcc(), voxels.entropy()]
         if detail:
@@ -69,3 +64,10 @@ def _by_definition(values: Any, activation: Activation, detail: bool, check: boo
         for whole, part in zip(maps, fields, strict=True):
             whole[block] = part
     return maps
+
+
+@cache
+def _triton_serves(device: torch.device) -> bool:
+    if device.type != "cuda" or find_spec("triton") is None:
+        return False
+    return torch.cuda.get_device_capability(device) >= _OLDEST_GPU
