@@ -7,6 +7,7 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from pathlib import Path
 
 from pydicom import uid
@@ -17,7 +18,9 @@ from segcert.io.dicom.study import Study
 from segcert.io.images import IMAGE_SUFFIXES, ImageStack, open_image
 from segcert.io.naming import Claim, claim_for_file, claim_for_folder, settle
 from segcert.io.sources import Source, Unreadable, walk
-from segcert.io.volume import Stack
+from segcert.io.volume import ScanInfo, Stack
+
+Paths = Iterable[str | os.PathLike[str]] | str | os.PathLike[str]
 
 # Past this many files, headers are read again when their case is opened, so that memory stays small.
 _MOST_HEADERS_KEPT = 20_000
@@ -42,6 +45,11 @@ class Case:
     study_date: str | None = None
     fault: str | None = None
     _headers: tuple[Header, ...] = field(default=(), repr=False)
+
+    @property
+    def info(self) -> ScanInfo:
+        """What is known without opening the case, so that a failed one can be joined to clinical data too."""
+        return ScanInfo(source=self.path, patient_id=self.patient_id, study_date=self.study_date)
 
     @property
     def fingerprint(self) -> str:
@@ -72,25 +80,24 @@ class Findings:
     passed_over: Counter[str]
 
 
-def find_cases(
-    paths: Iterable[str | os.PathLike[str]] | str | os.PathLike[str], *, progress: Callable[[], None] | None = None
-) -> list[Case]:
-    """The cases in some files, folders and zip archives, by name. `progress` is called once for each file.
+def find_cases(paths: Paths, *, skip: Paths = (), progress: Callable[[], None] | None = None) -> list[Case]:
+    """The cases in some files, folders and zip archives, by name.
 
     Whatever may be a scan and cannot be used is a case too, which fails when it is opened, so that none goes missing.
+
+    Args:
+        skip: folders not to enter on the way down from an input, such as the output folder.
+        progress: called once for each file.
     """
-    return survey(paths, progress=progress).cases
+    return survey(paths, skip=skip, progress=progress).cases
 
 
-def survey(
-    paths: Iterable[str | os.PathLike[str]] | str | os.PathLike[str], *, progress: Callable[[], None] | None = None
-) -> Findings:
+def survey(paths: Paths, *, skip: Paths = (), progress: Callable[[], None] | None = None) -> Findings:
     """As `find_cases`, with what was passed over."""
-    given = [paths] if isinstance(paths, str | os.PathLike) else paths
-    roots = sorted({_normalise(path) for path in given})
+    roots = sorted({_normalise(path) for path in _listed(paths)})
     if not roots:
         raise InputError("No input was given. Name a DICOM folder, a zip archive or an image file.")
-    search = _Search(progress)
+    search = _Search({os.path.realpath(folder) for folder in _listed(skip)}, progress)
     for root in roots:
         Source.of(root)
     empty = [(root, fault) for root in roots if (fault := search.add(root))]
@@ -118,7 +125,8 @@ class _Gathered:
 
 
 class _Search:
-    def __init__(self, progress: Callable[[], None] | None) -> None:
+    def __init__(self, skip: set[str], progress: Callable[[], None] | None) -> None:
+        self._skip = skip
         self.passed_over: Counter[str] = Counter()
         self._progress = progress
         self._reader = HeaderReader()
@@ -131,7 +139,7 @@ class _Search:
         """Takes in one input, and says why if it holds no scan."""
         passed: Counter[str] = Counter()
         useful = False
-        for item in walk(root):
+        for item in walk(root, self._skip):
             source = item.source if isinstance(item, Unreadable) else item
             if (path := str(source)) in self._seen:
                 useful = True
@@ -225,6 +233,10 @@ class _Search:
                 self._add_single(header.source, root, fault=f"{header.source}: {header.fault}")
 
 
+def _listed(paths: Paths) -> Iterable[str | os.PathLike[str]]:
+    return [paths] if isinstance(paths, str | os.PathLike) else paths
+
+
 def _normalise(path: str | os.PathLike[str]) -> Path:
     """Absolute and without `..`. The last part stays as typed, even if it is a link, since it may name the case."""
     typed = Path(path).expanduser()
@@ -252,8 +264,8 @@ def _common_path(paths: list[str], root: str) -> str:
     """Where a study's files lie. Copies of it under other inputs do not count, unless each input is one file."""
     inside = [path for path in paths if path.startswith((root + os.sep, root + "/"))]
     first, last = (path.replace("\\", "/").split("/") for path in (min(inside or paths), max(inside or paths)))
-    shared = len("/".join(os.path.commonprefix([first, last])))  # type: ignore[type-var]
-    return (inside or paths)[0][:shared]
+    shared = [part for part, _ in takewhile(lambda pair: pair[0] == pair[1], zip(first, last, strict=False))]
+    return (inside or paths)[0][: len("/".join(shared))]
 
 
 def _folder_claim(folder: str, root: str, key: tuple[str, ...]) -> Claim:

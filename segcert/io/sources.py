@@ -7,7 +7,7 @@ import os
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -37,6 +37,9 @@ class Source(NamedTuple):
 
     def __str__(self) -> str:
         return "/".join([self.path, *self.members])
+
+    def __fspath__(self) -> str:
+        return str(self)
 
     @property
     def name(self) -> str:
@@ -99,19 +102,19 @@ def cause_of(error: Exception) -> str:
     return f"the file is truncated or damaged ({detail}). Export or copy it again."
 
 
-def walk(root: Path) -> Iterator[Source | Unreadable]:
-    """Every file at or under `root`, in a fixed order, without hidden files and segcert's own results."""
+def walk(root: Path, skip: Collection[str] = ()) -> Iterator[Source | Unreadable]:
+    """Every file at or under `root`, in a fixed order, without hidden files, segcert's results and `skip`."""
     source = Source.of(root)
     if root.is_dir():
-        yield from _walk_folder(source.path)
+        yield from _walk_folder(source.path, skip)
     elif not root.is_file():
         yield Unreadable(source, "it is neither a file nor a folder.")
     else:
         yield from _expand(source)
 
 
-def _walk_folder(root: str) -> Iterator[Source | Unreadable]:
-    pending, seen = [root], set()
+def _walk_folder(root: str, skip: Collection[str]) -> Iterator[Source | Unreadable]:
+    pending, seen = [root], set(skip) - {os.path.realpath(root)}
     while pending:
         folder = pending.pop()
         if (real := os.path.realpath(folder)) in seen:

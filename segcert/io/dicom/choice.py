@@ -82,12 +82,12 @@ def _length_mm(stack: DicomStack) -> float:
 
 
 def _width_mm(stack: DicomStack) -> float:
-    rows_mm, columns_mm = stack.grid.display_spacing_mm
-    return columns_mm * stack.grid.to_display(np.empty((stack.grid.rows, stack.grid.columns), bool)).shape[1]
+    grid = stack.grid
+    return abs(grid.column_step_lps[0]) * grid.columns + abs(grid.row_step_lps[0]) * grid.rows
 
 
 def _region(stack: DicomStack) -> int:
-    """-1 if named for another part of the body. The description goes first, as BodyPartExamined is often the study's."""
+    """-1 if named for another part of the body. The description goes first: BodyPartExamined is often wrong."""
     if _length_mm(stack) > 550:
         return 0
     for words in (stack.series.description, stack.series.body_part):
