@@ -19,7 +19,7 @@ _DTYPES = {
     np.dtype(np.uint8): kernel.UINT8,
 }
 _TENSOR_DTYPES = (torch.float32, torch.float16, torch.bfloat16, torch.uint8)
-MOST_CLASSES = 256  # Beyond this, a running float32 sum can drift by more than 2e-5.
+MOST_CLASSES = 512  # Beyond this, a running float32 sum can drift by more than 2e-5.
 VALUES_PER_TASK = 1 << 21  # Less work than this does not repay starting a thread.
 
 

@@ -131,6 +131,17 @@ def _fold(state: Any, x: Any, index: int, logits: bool, detail: bool) -> Any:
 
 
 @_inline
+def _with_earlier_sums(state: Any, earlier: Any, logits: bool) -> Any:
+    """Each group of classes is summed on its own, which keeps rounding from piling up over many classes."""
+    total, weighted = earlier[2], earlier[3]
+    if logits:
+        gap = larger(-88.0, earlier[0] - state[0])
+        weight = _exp(gap)
+        total, weighted = total * weight, (weighted + gap * total) * weight
+    return state[0], state[1], state[2] + total, state[3] + weighted, state[4], state[5]
+
+
+@_inline
 def _finish(state: Any, settings: Any, outputs: Any, voxel: int, count: int) -> bool:
     """Writes the maps, and says whether the voxels are ones that this kernel gets right."""
     top, second, total, weighted, label, runner_up = state
@@ -205,12 +216,9 @@ def _summarise_tile(tile: Any, dtype: int, step: int, mode: int, detail: bool, p
             if interleaved:  # Sweep through the next tile, which follows this one in memory.
                 ahead, ahead_step = address + (length + offset) * step + first * class_step * WIDTH, class_step * WIDTH
             spot = parked + offset // WIDTH * _STATE_BYTES
-            total, weighted = zero, zero
             if first:
                 state = _resume(spot)
-                if not logits:  # Summing each group on its own keeps rounding from piling up over many classes.
-                    total, weighted = state[2], state[3]
-                    state = state[0], state[1], zero, zero, state[4], state[5]
+                state = state[0], state[1], zero, zero, state[4], state[5]
             else:
                 prefetch(ahead)
                 x = _read(here, dtype, step, count)
@@ -224,7 +232,8 @@ def _summarise_tile(tile: Any, dtype: int, step: int, mode: int, detail: bool, p
                 x = _read(here, dtype, step, count)
                 lowest, here, ahead = smaller(x, lowest), here + class_step, ahead + ahead_step
                 state = _fold(state, x, index, logits, detail)
-            state = state[0], state[1], state[2] + total, state[3] + weighted, state[4], state[5]
+            if first:
+                state = _with_earlier_sums(state, _resume(spot), logits)
             if last < channels:
                 _park(spot, state, detail)
             else:

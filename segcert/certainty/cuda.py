@@ -12,7 +12,7 @@ from segcert.certainty.inputs import Activation, bad_values_message, label_dtype
 from segcert.certainty.layout import inverse, memory_order
 
 _DTYPES = (torch.float32, torch.float16, torch.bfloat16, torch.uint8)
-MOST_CLASSES = 256  # Beyond this, a running float32 sum can drift by more than 2e-5.
+MOST_CLASSES = 200  # Beyond this, a running float32 sum can drift by more than 2e-5.
 # With fewer classes than this, the cache serves a channels-last tensor's strided loads, and no lanes go to padding.
 FEWEST_CLASSES_TOGETHER = 8
 

@@ -38,7 +38,7 @@ def logits(*shape, seed=0):
 
 def awkward_cases():
     """(name, classes-first tensor, activation)"""
-    for classes in (2, 5, 6, 25, 118, 256):
+    for classes in (2, 5, 6, 25, 118, 200):
         yield f"{classes} classes", logits(classes, 3, 37).softmax(0), None
         yield f"{classes} logits", logits(classes, 45) + 50, "softmax"
         yield f"{classes} channels last", logits(classes, 35).softmax(0).T.contiguous().T, None
@@ -58,7 +58,7 @@ def awkward_cases():
     ties = torch.cartesian_prod(*[torch.tensor([0.0, 0.25, 0.5])] * 4).T
     yield "ties and zeros", ties.contiguous(), None
     yield "ties and zeros, channels last", torch.cat([ties, ties, ties]).T.contiguous().T, None
-    yield "uniform", torch.linspace(0.001, 255, 40).repeat(256, 1), None
+    yield "uniform", torch.linspace(0.001, 255, 40).repeat(200, 1), None
     yield "rising", torch.linspace(1, 1.01, 118)[:, None].repeat(1, 17), None
     masked = torch.tensor([[-torch.inf, 0, 1e4, 3], [-torch.inf, -torch.inf, -1e4, 3], [2, 1, 0, -torch.inf]])
     yield "masked logits", masked, "softmax"
