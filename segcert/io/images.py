@@ -113,14 +113,17 @@ class ImageStack:
     def info(self) -> ScanInfo:
         return ScanInfo(source=str(self.image.source))
 
+    @property
+    def flags(self) -> tuple[Flag, ...]:
+        return self.image.flags + geometry_flags(self.grid)
+
     def read(self, indices: Sequence[int] | None = None) -> Volume:
         if self._voxels is None:
             voxels = np.ascontiguousarray(self.image.read())
             with blaming(self.image.source):
                 finish_hounsfield(voxels)
             self._voxels = voxels
-        flags = self.image.flags + geometry_flags(self.grid)
-        return Volume(self._voxels, self.grid, self.info, flags).read(indices)
+        return Volume(self._voxels, self.grid, self.info, self.flags).read(indices)
 
 
 def _is_nifti(source: Source) -> bool:

@@ -93,7 +93,7 @@ def _whole_numbers(values: np.ndarray, path: str | os.PathLike[str]) -> np.ndarr
 
 
 def _locate(image: ImageFile, grid: Grid) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """In file indices: the steps along `grid`'s rows and columns, each slice's first voxel, and which slices are there."""
+    """In file indices, `grid`'s row and column steps and each slice's first voxel; and which slices are there."""
     to_patient = SWAP_LPS_RAS @ affine_ras(image.grid)
     to_index = np.linalg.inv(to_patient[:3, :3]).T
     file_shape = np.array(image.grid.shape)[list(image.grid.file_axes)]

@@ -57,10 +57,8 @@ def why_unusable(stack: DicomStack) -> str | None:
         return "has no valid PixelSpacing"
     if not placed and (len(stack.frames) > 1 or frame.total > 1):
         return "has no ImagePositionPatient or ImageOrientationPatient, so its slices cannot be ordered"
-    if frame.orientation is not None:
-        axes = np.reshape(frame.orientation, (2, 3))
-        if np.abs(axes @ axes.T - np.eye(2)).max() > 0.02:
-            return "has an ImageOrientationPatient that is not two unit vectors at right angles"
+    if not stack.has_valid_orientation:
+        return "has an ImageOrientationPatient that is not two unit vectors at right angles"
     if stack.grid.tilt_degrees > MAX_TILT_DEGREES:
         plane = ("sagittal", "coronal", "oblique")[int(np.argmax(np.abs(stack.grid.normal_lps)))]
         return f"is {plane}, not axial"

@@ -115,6 +115,11 @@ class PixelFormat(NamedTuple):
     padding: tuple[int, int] | None
     lossy: bool
 
+    @property
+    def word_type(self) -> str:
+        """The NumPy type of one pixel's allocated bits."""
+        return f"{'i' if self.signed else 'u'}{self.bits_allocated // 8}"
+
 
 class Frame(NamedTuple):
     """One image: `number`, from 0, of the `total` in its file. `span` and `start` are those of `Parsed`."""

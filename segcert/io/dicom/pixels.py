@@ -89,8 +89,8 @@ def _unpack(data: bytes, pixels: PixelFormat) -> np.ndarray:
     if len(data) < _frame_bytes(pixels):
         raise EOFError("it ends within its pixel data")
     order = ">" if pixels.syntax == uid.ExplicitVRBigEndian else "<"
-    words = np.frombuffer(data, f"{order}{'i' if pixels.signed else 'u'}{pixels.bits_allocated // 8}")
-    return words.astype(words.dtype.newbyteorder("="), copy=False).reshape(pixels.rows, pixels.columns)
+    words = np.frombuffer(data, order + pixels.word_type)
+    return words.astype(pixels.word_type, copy=False).reshape(pixels.rows, pixels.columns)
 
 
 def _rescale(words: np.ndarray, frame: Frame) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 
 from segcert.errors import InputError
 from segcert.flags import Flag
-from segcert.io.dicom.codecs import ALWAYS_LOSSY
+from segcert.io.dicom.codecs import MAY_BE_LOSSY
 from segcert.io.dicom.headers import Frame, Series
 from segcert.io.dicom.pixels import check_file, read_frames
 from segcert.io.dicom.splitting import Pile, group_by
@@ -20,6 +20,7 @@ from segcert.io.limits import check_size
 from segcert.io.sources import blaming
 from segcert.io.volume import GAP_RATIO, THICKEST_SLICE_MM, Grid, ScanInfo, Volume
 
+_COSINE_TOLERANCE = 0.02
 _SUPINE = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
 
 
@@ -47,7 +48,13 @@ class DicomStack:
 
     @property
     def is_lossy(self) -> bool:
-        return any(frame.pixels.lossy or frame.pixels.syntax in ALWAYS_LOSSY for frame in self.frames)
+        return any(frame.pixels.lossy or frame.pixels.syntax in MAY_BE_LOSSY for frame in self.frames)
+
+    @property
+    def has_valid_orientation(self) -> bool:
+        """Whether the direction cosines, if there are any, are two unit vectors at right angles."""
+        axes = np.reshape(self.frames[0].orientation or _SUPINE, (2, 3))
+        return bool(np.abs(axes @ axes.T - np.eye(2)).max() <= _COSINE_TOLERANCE)
 
     @cached_property
     def grid(self) -> Grid:
@@ -94,7 +101,7 @@ class DicomStack:
         chosen = list(range(len(self.frames)) if indices is None else indices)
         slices = [self.pile.slices[index] for index in chosen]
         voxels = np.empty((len(slices), self.grid.rows, self.grid.columns), np.int16)
-        flags = list(self._flags)
+        flags = list(self.flags)
         for rows in group_by(range(len(slices)), lambda row: slices[row].frame.source):
             frames = [slices[row].frame for row in rows]
             with blaming(frames[0].source):
@@ -109,10 +116,12 @@ class DicomStack:
         return Volume(voxels, self.grid.take(chosen), self.info, tuple(flags))
 
     @cached_property
-    def _flags(self) -> tuple[Flag, ...]:
+    def flags(self) -> tuple[Flag, ...]:
         flags = list(geometry_flags(self.grid))
         if self.is_lossy:
-            flags.append(Flag("lossy_compression", "The images were compressed with loss, which can shift values."))
+            flags.append(
+                Flag("lossy_compression", "The images are stored with lossy compression, which shifts values.")
+            )
         if self.frames[0].orientation is None:
             message = "The header does not say which way the patient lies; the top of the image is taken as the front."
             flags.append(Flag("orientation_assumed", message, serious=True))
