@@ -1,4 +1,4 @@
-"""Replaces a file in one step."""
+"""What the pictures and the page share about files."""
 
 import os
 from collections.abc import Iterator
@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from segcert.errors import InputError
+
+LAYERS_FILE = "review.webp"
 
 
 @contextmanager

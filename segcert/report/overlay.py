@@ -11,7 +11,7 @@ from PIL import Image
 
 from segcert.errors import InputError
 from segcert.report.figure import DPI, compose, fit
-from segcert.report.files import replacing
+from segcert.report.files import LAYERS_FILE, replacing
 from segcert.report.panels import PANELS, border_layer, tissue_layer
 from segcert.report.section import Maps, Section, fullest_slice
 
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 __all__ = ["LAYERS_FILE", "Maps", "OverlayStyle", "draw_overlay", "save_overlay"]
 
-LAYERS_FILE = "review.webp"
 _LARGEST_LAYER_PX = 1024
 # A higher PNG level takes twice as long, and saves little.
 _FORMATS: dict[str, dict[str, object]] = {
