@@ -21,7 +21,7 @@ from filelock import FileLock, Timeout
 from segcert.errors import InputError
 from segcert.pipeline.result import FORMAT_VERSION, RESULT_FILE, Result, read_record, read_result, write_record
 
-__all__ = ["OutputFolder", "is_whole", "read_result"]
+__all__ = ["OutputFolder", "is_unchanged", "is_whole", "read_result"]
 
 _LOCK, _WORK, _TABLES_RECORD = ".segcert.lock", ".segcert-work", ".segcert.json"
 
@@ -58,14 +58,15 @@ class OutputFolder:
         finally:
             self._lock.release()
 
-    def new_staging_path(self) -> Path:
-        """A path, not yet made, at which any process may build a folder for `commit`."""
-        return self._new.resolve() / uuid.uuid4().hex
+    @property
+    def work_folder(self) -> Path:
+        """Where any process may build a folder, under a name of its own, for `commit`."""
+        return self._new.resolve()
 
     @contextmanager
     def staging(self) -> Iterator[Path]:
         """An empty folder to build in, which is removed unless it is committed."""
-        folder = self.new_staging_path()
+        folder = self.work_folder / uuid.uuid4().hex
         folder.mkdir()
         try:
             yield folder
@@ -94,7 +95,7 @@ class OutputFolder:
         ours = (read_record(self.path / _TABLES_RECORD) or {}).get("files", {})
         files = _list_files(folder) if folder else {}
         for name in filter(lambda name: Path(name).name == name, {*ours, *files}):
-            if _is_unchanged(self.path / name, ours):
+            if is_unchanged(self.path / name, ours):
                 if name not in files:
                     (self.path / name).unlink()
             elif (self.path / name).exists():
@@ -106,7 +107,7 @@ class OutputFolder:
 
     def write_record(self, path: Path, record: dict[str, Any]) -> None:
         """Replaces a JSON file in one step."""
-        staged = self.new_staging_path()
+        staged = self.work_folder / uuid.uuid4().hex
         write_record(staged, record)
         staged.replace(path)
 
@@ -132,7 +133,7 @@ def _retire(old: Path, target: Path) -> None:
     for path in list(old.iterdir()):
         if result and path.name == RESULT_FILE:
             continue  # goes last, since a second attempt needs its list
-        if result and _is_unchanged(path, result.get("files", {})):
+        if result and is_unchanged(path, result.get("files", {})):
             path.unlink()
         else:
             path.rename(_free_name(target / path.name))
@@ -152,7 +153,8 @@ def _entry(path: Path) -> dict[str, int]:
         return {"bytes": file.tell(), "crc32": checksum}
 
 
-def _is_unchanged(path: Path, files: Mapping[str, Any]) -> bool:
+def is_unchanged(path: Path, files: Mapping[str, Any]) -> bool:
+    """Whether a record's `files` list `path`, and it is still as segcert wrote it."""
     return path.name in files and path.is_file() and _entry(path) == files[path.name]
 
 

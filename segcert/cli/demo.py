@@ -1,0 +1,22 @@
+"""`segcert demo`: the whole job on a made-up patient."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def demo(
+    context: typer.Context,
+    out: Annotated[
+        Path, typer.Option("--out", "-o", metavar="OUT", help="The folder for the scan and results.")
+    ] = Path("segcert-demo"),
+) -> None:
+    """Write a phantom as a DICOM series, run infer on it, and say where the picture is."""
+    from segcert.cli.console import run_and_report
+    from segcert.pipeline.demo import write_demo_scan
+    from segcert.pipeline.study import Study
+
+    scan = write_demo_scan(out)
+    typer.echo(f"Scan:    {scan} (a computer-made phantom)")
+    run_and_report(Study(inputs=[scan], out=out), debug=context.obj["debug"])
