@@ -1,5 +1,6 @@
 """Runs other people's networks between MONAI transforms and their inverses."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -75,7 +76,10 @@ class ForeignRunner:
         if len(scores) == 1:
             scores = torch.cat([1 - scores, scores])
         data[self._key] = MetaTensor(scores, meta=prepared.meta, applied_operations=prepared.applied_operations)
-        restored = self._transform.inverse(data)[self._key]
+        with warnings.catch_warnings():
+            # MONAI keeps a 2D image's affine in 3D, and then warns about its own third axis code.
+            warnings.filterwarnings("ignore", "axcodes")
+            restored = self._transform.inverse(data)[self._key]
         probabilities = torch.as_tensor(np.asarray(restored), dtype=torch.float32).clamp_(min=0)
         if probabilities.shape[1:] != image.shape:
             raise InputError("The model's preprocessing changes the image's size in a way that cannot be undone.")

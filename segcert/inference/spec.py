@@ -19,8 +19,8 @@ class ModelSpec:
 
     Attributes:
         class_names: one for each class, background first. Without them the classes are numbered.
-        window: (low, high) in Hounsfield units, clipped and scaled to 0..1. Without it the network gets Hounsfield units.
-        spacing: the voxel size in mm that it was trained at, one number or one for each axis. Without it, the scan's own.
+        window: (low, high) in Hounsfield units, clipped and scaled to 0..1. Without it they go in unscaled.
+        spacing: the voxel size in mm that it works at, one number or one for each axis. Without it, the scan's.
         size: the size of the sliding window. Without it a 2D network sees whole slices, and a 3D one 96 voxels a side.
         axes: where each array axis points: by default `PL` (rows to the back, columns to the patient's left) in 2D
             and `SPL` in 3D. A network trained after MONAI's `Orientation("RAS")` has `RA` or `RAS`.
@@ -59,12 +59,14 @@ class ModelSpec:
 
 
 def read_spec(path: Path) -> ModelSpec:
-    """Reads an ONNX model's YAML. A wrong scale gives plausible wrong labels, so `window` and `spacing` must be there."""
+    """Reads an ONNX model's YAML. `window` and `spacing` must be there: a wrong scale gives plausible labels."""
     try:
-        typed = yaml.safe_load(path.read_bytes())
+        typed = yaml.safe_load(text := path.read_bytes())
         if not isinstance(typed, dict):
             raise InputError("expected lines such as 'window: [-175, 275]'.")
         values = {str(key).strip().lower().replace("-", "_").replace(" ", "_"): value for key, value in typed.items()}
+        if len(values) != len(yaml.compose(text, yaml.SafeLoader).value):
+            raise InputError("a key is given twice. Keep one.")
         known = [field.name for field in fields(ModelSpec)]
         if unknown := [key for key in values if key not in known]:
             raise InputError(f"unknown key {unknown[0]!r}. The keys are {', '.join(known)}.")

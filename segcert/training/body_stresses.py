@@ -30,6 +30,14 @@ def wasting(scan: LabelledSlice, rng: Rng, strength: float) -> LabelledSlice:
     return _fill_visceral_fat(thin, rng, _noise(scan, rng, 18) < 3 * strength - 0.8, bowel)
 
 
+def thick_skin(scan: LabelledSlice, rng: Rng, strength: float) -> LabelledSlice:
+    """Skin of up to 5 mm, which could pass for a thin muscle wall."""
+    outside = ~ndimage.binary_fill_holes(blur(scan.hu, 1.0) > -400)
+    skin = (blur(outside, (1.2 + 1.2 * strength) / scan.pixel_mm) > 0.02) & ~outside & (scan.labels != MUSCLE)
+    hu = scan.hu + blur(skin, 0.8) * np.clip(rng.uniform(10, 70) - blur(scan.hu, 0.8), 0, 150) * ~outside
+    return _without_dense_fat(replace(scan, hu=hu))
+
+
 def organ_on_wall(scan: LabelledSlice, rng: Rng, strength: float) -> LabelledSlice:
     """Liver, spleen or bowel pressed against the muscle, with no fat between."""
     where = _blob(scan, rng, scan.labels == VAT, 30 + 70 * strength)

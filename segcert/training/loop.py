@@ -19,7 +19,7 @@ _POINTS_PER_USE = 4_000
 # Making a sample costs as much as learning from it, so each is used several times, with other points.
 _USES_PER_SAMPLE = 4
 _RECENT_SAMPLES = 96
-_CHECKPOINT_EVERY_S = 60
+_CHECKPOINT_EVERY_S = 15
 _DICE_WEIGHT = 0.5
 
 
@@ -33,7 +33,7 @@ class Stage:
     workers: int = 0
 
 
-def run_stage(network: TissueNet, stage: Stage, on_step: Callable[[int, float], None]) -> None:
+def run_stage(network: TissueNet, stage: Stage, on_step: Callable[[int, int, float], None]) -> None:
     """Trains `network` on its own device, from the stage's checkpoint if there is one."""
     device = next(network.parameters()).device
     optimiser = torch.optim.AdamW(network.parameters(), stage.learning_rate, (0.9, 0.98), weight_decay=0.05, fused=True)
@@ -62,7 +62,7 @@ def run_stage(network: TissueNet, stage: Stage, on_step: Callable[[int, float], 
             torch.save(state, partial := stage.checkpoint.with_suffix(".partial"))
             partial.replace(stage.checkpoint)
             saved_at = time.monotonic()
-        on_step(step + 1, loss)
+        on_step(step + 1, stage.steps, loss)
 
 
 def _schedule(step: int, steps: int) -> float:

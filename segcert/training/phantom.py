@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from segcert.tissues import HU_RANGES, IMAT, MUSCLE, SAT, TISSUE_NAMES, VAT
-from segcert.training.canvas import CAVITY, MUSCLE_COMPARTMENT, ORGAN, OUTSIDE, SUBCUTANEOUS, Canvas
+from segcert.training.canvas import BONE, CAVITY, MUSCLE_COMPARTMENT, ORGAN, OUTSIDE, SUBCUTANEOUS, Canvas
 from segcert.training.fields import blur, scanner_noise
 from segcert.training.phantom_organs import draw_organs
 from segcert.training.phantom_trunk import Habitus, draw_trunk
@@ -59,7 +59,7 @@ def label_by_range(smoothed_hu: np.ndarray, regions: np.ndarray, pixel_mm: float
         (IMAT, core),
         (VAT, near[CAVITY] & ~core & ~gas_halo),
         (SAT, near[SUBCUTANEOUS] & ~core),
-        (MUSCLE, compartment | muscle_halo),
+        (MUSCLE, (compartment | muscle_halo) & ~ndimage.maximum_filter(regions == BONE, 3)),
     ):
         low, high = HU_RANGES[TISSUE_NAMES[label]]
         labels[where & ~skin & (smoothed_hu >= low - 0.5) & (smoothed_hu < high + 0.5)] = label

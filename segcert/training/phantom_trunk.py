@@ -42,7 +42,7 @@ class Habitus:
             leanness=leanness,
             marbling=marbling,
             muscle_hu=draw(42, 68) - 35 * marbling,
-            fat_hu=draw(-116, -92) + leanness**3 * draw(0, 40),
+            fat_hu=draw(-122, -88) + leanness**3 * draw(0, 40),
             spine_x=float(rng.normal(0, 5)),
             spine_y=depth - draw(62, 80),
             level=float(np.clip(rng.normal(2.8, 0.95), 0.6, 5)),
@@ -79,7 +79,7 @@ def _draw_fat_and_skin(canvas: Canvas, build: Habitus, turn: np.ndarray, depth: 
     thickness *= 1 + 0.1 * canvas.noise(120)
     under_skin = depth + thickness + 2
     canvas.paint(under_skin > 0, draw(-10, 60), SUBCUTANEOUS)
-    fat = under_skin > draw(1.3, 2.6)
+    fat = under_skin > log_uniform(canvas.rng, 1.2, 2.6 if build.sat_mm < 8 else 4.5)
     canvas.paint(fat, build.fat_hu, mottle=draw(1, 5))
     fascia = fat & (np.abs(depth + thickness * draw(0.3, 0.6) + canvas.mottle) < 0.5)
     canvas.hu[fascia] += draw(0, 60)

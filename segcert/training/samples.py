@@ -28,8 +28,10 @@ STRESS_CHANCES: dict[Stress, float] = {
     body_stresses.ascites: 0.07,
     body_stresses.fatty_muscle: 0.2,
     body_stresses.oedema: 0.14,
+    body_stresses.thick_skin: 0.08,
     body_stresses.stoma: 0.03,
     body_stresses.arms: 0.1,
+    scanner_stresses.tube_voltage: 0.3,
     scanner_stresses.table: 0.1,
     scanner_stresses.thick_slice: 0.08,
     scanner_stresses.metal: 0.06,
@@ -81,6 +83,7 @@ def _phantom(seed: int) -> LabelledSlice:
 
 def augment(scan: LabelledSlice, rng: np.random.Generator) -> tuple[np.ndarray, torch.Tensor]:
     """A changed image, cropped as in use, and each class's share of its pixels."""
+    scan = replace(scan, hu=scan.hu.astype(np.float32))
     for stress, chance in STRESS_CHANCES.items():
         if rng.random() < chance:
             scan = stress(scan, rng, rng.uniform(0.25, 1))

@@ -19,6 +19,13 @@ def low_dose(scan: LabelledSlice, rng: Rng, strength: float) -> LabelledSlice:
     return replace(scan, hu=scan.hu + scanner_noise(rng, scan.hu.shape, 70 * strength))
 
 
+def tube_voltage(scan: LabelledSlice, rng: Rng, strength: float) -> LabelledSlice:
+    """At a lower voltage fat is darker, and iodine and bone are brighter; at a higher one the reverse."""
+    change = strength * (0.25 if rng.random() < 0.6 else -0.15)
+    smoothed = blur(scan.hu, 1.0)
+    return replace(scan, hu=scan.hu + change * (np.clip(smoothed + 30, -100, 0) + np.clip(smoothed - 20, 0, 400)))
+
+
 def metal(scan: LabelledSlice, rng: Rng, strength: float) -> LabelledSlice:
     """A piece of metal in the back half of the body, with the streaks that fan out from it."""
     y, x = centred_axes(scan.hu.shape, scan.pixel_mm)

@@ -1,0 +1,12 @@
+# The recipe of the bundled model:
+#   segcert train ../shared/data/slices --config configs/bundled.yaml -o bundle
+scheme: segcert
+exclude: [nih001111]  # Its labels follow the image's extreme noise.
+from-scratch: true
+phantom-steps: 4000
+steps: 3500
+batch-size: 4
+learning-rate: 0.003
+phantom-share: 0.2
+validation: 0
+seed: 0

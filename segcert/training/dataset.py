@@ -1,0 +1,134 @@
+"""Reads and checks every pair before any training, and splits the slices by patient."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from segcert.errors import InputError
+from segcert.io.labels import labelled_slices, read_labels
+from segcert.io.scan import open_scan
+from segcert.io.schemes import parse_scheme
+from segcert.io.volume import Stack
+from segcert.tissues import MUSCLE, SAT, TISSUE_NAMES, VAT
+from segcert.training.fields import blur
+from segcert.training.labelled_slice import LabelledSlice
+from segcert.training.pairs import Pair, find_pairs, read_patients
+
+# Slices are held in memory, at about half a megabyte each.
+MAX_SLICES = 20_000
+_PROBLEMS_SHOWN = 20
+# Far wider than the tissues' own ranges: these catch a wrong scheme or a flipped mask, not a style of outlining.
+_PLAUSIBLE_HU = {MUSCLE: (-45, 200), VAT: (-220, -5), SAT: (-220, -5)}
+_LEAST_PLAUSIBLE_SHARE = 0.6
+_LEAST_PIXELS = 200
+_GAS_HU = -250
+
+
+@dataclass(frozen=True)
+class Example:
+    name: str
+    patient: str
+    scan: LabelledSlice
+
+
+def load_examples(
+    data: Path, scheme: str, *, patients: Path | None = None, exclude: Sequence[str] = (), say: Callable[[str], None]
+) -> list[Example]:
+    """Every labelled slice under `data`. One `InputError` names all the pairs that cannot be used."""
+    parse_scheme(scheme)
+    pairing = find_pairs(data)
+    patient_of = read_patients(data, patients)
+    if unknown := set(exclude) - {pair.name for pair in pairing.pairs}:
+        raise InputError(f"{data}: has no case {min(unknown)!r} to exclude.")
+    problems, examples, anonymous = list(pairing.problems), list[Example](), 0
+    for pair in (pair for pair in pairing.pairs if pair.name not in exclude):
+        try:
+            stack = open_scan(pair.image)
+            patient = stack.info.patient_id if patient_of is None else _listed_patient(pair, patient_of)
+            anonymous += not patient
+            examples += (
+                Example(pair.name, patient or f"case {pair.name}", scan) for scan in _read(pair, stack, scheme)
+            )
+        except InputError as error:
+            problems.append(str(error))
+        if len(examples) > MAX_SLICES:
+            raise InputError(f"{data}: holds over {MAX_SLICES} labelled slices, which is the limit. Train on a part.")
+    if problems:
+        more = [f"... and {len(problems) - _PROBLEMS_SHOWN} more."] * (len(problems) > _PROBLEMS_SHOWN)
+        heading = f"{data}: nothing was trained, because {len(problems)} of its pairs cannot be used:"
+        raise InputError("\n  ".join([heading, *problems[:_PROBLEMS_SHOWN], *more]))
+    if not examples:
+        raise InputError(
+            f"{data}: holds no labelled images. Use images/ and labels/ with the same file names, "
+            "or put name.tag, name.npy or name_labels.nii.gz beside each image."
+        )
+    _check_fat_order(examples, data, scheme)
+    if alone := pairing.unlabelled:
+        names = ", ".join(path.name for path in alone[:10]) + ", ..." * (len(alone) > 10)
+        say(f"Left out, with no labels ({len(alone)}): {names}")
+    if anonymous:
+        say(f"{anonymous} images name no patient, and count as one each. If some share one, list them in --patients.")
+    return examples
+
+
+def split_by_patient(examples: Sequence[Example], share: float, seed: int) -> tuple[list[Example], list[Example]]:
+    """Training and validation slices. A share above 0 leaves out at least one patient, but never the only one."""
+    patients = sorted({example.patient for example in examples})
+    count = min(max(round(share * len(patients)), int(share > 0)), len(patients) - 1)
+    left_out = {patients[index] for index in np.random.default_rng(seed).permutation(len(patients))[:count]}
+    training = [example for example in examples if example.patient not in left_out]
+    return training, [example for example in examples if example.patient in left_out]
+
+
+def _listed_patient(pair: Pair, patient_of: dict[str, str]) -> str:
+    if patient := patient_of.get(pair.name) or patient_of.get(pair.name.rpartition("/")[2]):
+        return patient
+    raise InputError(f"{pair.image}: the table of patients has no patient for case {pair.name!r}.")
+
+
+def _read(pair: Pair, stack: Stack, scheme: str) -> Iterator[LabelledSlice]:
+    covered = list(labelled_slices(pair.labels, stack.grid))
+    all_labels = read_labels(pair.labels, stack.grid.take(covered), scheme)
+    if not all_labels.any():
+        raise InputError(f"{pair.labels}: marks no muscle or fat in the scheme {scheme!r}.")
+    for index, labels in zip(covered, all_labels, strict=True):
+        if labels.any():
+            volume = stack.read([index])
+            grid = volume.grid
+            scan = LabelledSlice.framed(
+                grid.to_display(volume.voxels[0]), grid.to_display(labels), grid.display_spacing_mm
+            )
+            _check_fit(scan, pair, scheme)
+            yield replace(scan, hu=np.rint(np.minimum(scan.hu, np.iinfo(np.int16).max)).astype(np.int16))
+
+
+def _check_fit(scan: LabelledSlice, pair: Pair, scheme: str) -> None:
+    # Labels of a noisy image follow either its pixels or its anatomy, so they may fit it as it is or smoothed.
+    floored = np.maximum(scan.hu, _GAS_HU)
+    images = np.stack([floored, blur(floored, 0.7), blur(floored, 1.5)])
+    for label, (low, high) in _PLAUSIBLE_HU.items():
+        values = images[:, scan.labels == label]
+        if values.shape[1] < _LEAST_PIXELS:
+            continue
+        share = np.mean((values >= low) & (values <= high), axis=1).max()
+        if share < _LEAST_PLAUSIBLE_SHARE:
+            raise InputError(
+                f"{pair.labels}: only {share:.0%} of its {TISSUE_NAMES[label]} lies on {low}..{high} HU. "
+                f"Is {scheme!r} its scheme, and is it the mask of {pair.image.name}, the same way up?"
+            )
+
+
+def _check_fat_order(examples: Iterable[Example], data: Path, scheme: str) -> None:
+    """Schemes differ in which number is visceral fat, and Hounsfield values cannot tell the two apart."""
+    swapped = []
+    for example in examples:
+        vat, sat = (np.argwhere(example.scan.labels[::2, ::2] == label) for label in (VAT, SAT))
+        if 4 * min(len(vat), len(sat)) >= _LEAST_PIXELS:
+            swapped.append(vat.var(axis=0).sum() > sat.var(axis=0).sum())
+    if swapped and np.mean(swapped) > 0.5:
+        raise InputError(
+            f"{data}: in the scheme {scheme!r}, visceral fat lies outside subcutaneous fat on {sum(swapped)} of "
+            f"{len(swapped)} slices. The scheme probably swaps them: check --scheme."
+        )

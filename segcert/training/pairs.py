@@ -1,0 +1,114 @@
+"""Finds the images and labels in a training folder, and whose they are."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from segcert.errors import InputError
+from segcert.io.labels import LABEL_SUFFIXES
+from segcert.io.naming import file_stem
+from segcert.io.tables import read_table
+
+_IMAGE_FOLDERS = ("images", "imagestr", "image")
+_LABEL_FOLDERS = ("labels", "labelstr", "label", "masks")
+_LABEL_MARK = re.compile(r"[._-](labels?|seg|segmentation|mask)$", re.IGNORECASE)
+_NOT_IMAGES = (".csv", ".xlsx", ".json", ".txt", ".md", ".yaml", ".yml", ".png", ".jpg", ".html", ".db", ".ini")
+_CASE_COLUMNS = ("case", "file")
+_PATIENT_COLUMNS = ("patient", "PatientID")
+
+
+@dataclass(frozen=True)
+class Pair:
+    """An image, which may be a folder with a DICOM series, and its label file."""
+
+    name: str
+    image: Path
+    labels: Path
+
+
+@dataclass
+class Pairing:
+    pairs: list[Pair] = field(default_factory=list)
+    unlabelled: list[Path] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+
+def find_pairs(data: Path) -> Pairing:
+    """Pairs files by name: in `images/` and `labels/`, or side by side as `a.dcm` and `a.tag` or `a_labels.nii.gz`."""
+    if not data.is_dir():
+        raise InputError(f"{data}: there is no such folder. Give the folder that holds the images and labels.")
+    image_root = _subfolder(data, _IMAGE_FOLDERS)
+    label_root = _subfolder(data, _LABEL_FOLDERS) if image_root else None
+    root = image_root if image_root and label_root else data
+    entries = _entries(root)
+    labels = [(root, path) for path in entries if _is_labels(path)]
+    labels += [(label_root, path) for path in _entries(label_root) if _has_label_suffix(path)] if label_root else []
+    images = defaultdict(list)
+    for path in entries:
+        if not _is_labels(path) and not path.name.lower().endswith(_NOT_IMAGES):
+            images[_key(path, root)].append(path)
+
+    found, taken = Pairing(), dict[Path, Path]()
+    for home, path in labels:
+        key = _key(path, home)
+        # nnU-Net names an image after its labels, with the channel added.
+        matches = images.get(key) or images.get(f"{key}_0000") or []
+        if len(matches) != 1:
+            cause = f"{' and '.join(match.name for match in matches)} both have" if matches else "no image has"
+            found.problems.append(f"{path}: {cause} its name.")
+        elif matches[0] in taken:
+            found.problems.append(f"{path}: {taken[matches[0]].name} labels the same image. Keep one of them.")
+        else:
+            taken[matches[0]] = path
+            name = (path.relative_to(home).parent / _stem(path)).as_posix()
+            found.pairs.append(Pair(name, matches[0], path))
+    alone = (path for paths in images.values() for path in paths if path.is_file() and path not in taken)
+    found.unlabelled = [path for path in alone if not any(folder in taken for folder in path.parents)]
+    return found
+
+
+def read_patients(data: Path, table: Path | None) -> dict[str, str] | None:
+    """Each case's patient, from `table`, or from the one CSV at the top of `data` that has such columns."""
+    found = {}
+    for path in [table] if table else [path for path in sorted(data.iterdir()) if path.suffix.lower() == ".csv"]:
+        rows = read_table(path, known=_CASE_COLUMNS + _PATIENT_COLUMNS)
+        case, patient = rows.find(*_CASE_COLUMNS), rows.find(*_PATIENT_COLUMNS)
+        if not (case and patient):
+            if table:
+                raise InputError(f"{path}: needs a column 'case' or 'file', and a column 'patient'.")
+            continue
+        patients = found[path] = dict[str, str]()
+        for row in rows.rows:
+            name = file_stem(row.text(case).replace("\\", "/"))
+            if name and patients.setdefault(name, row.text(patient)) != row.text(patient):
+                raise row.error(f"{name} is given to two patients. Keep one row.")
+    if len(found) > 1:
+        raise InputError(f"{data}: {' and '.join(path.name for path in found)} list patients. Choose with --patients.")
+    return next(iter(found.values()), None)
+
+
+def _subfolder(data: Path, names: tuple[str, ...]) -> Path | None:
+    return next((path for path in sorted(data.iterdir()) if path.is_dir() and path.name.lower() in names), None)
+
+
+def _entries(root: Path) -> list[Path]:
+    visible = (path for path in root.rglob("*") if not any(p.startswith(".") for p in path.relative_to(root).parts))
+    return sorted(visible)
+
+
+def _has_label_suffix(path: Path) -> bool:
+    return path.is_file() and path.name.lower().endswith(tuple(LABEL_SUFFIXES))
+
+
+def _is_labels(path: Path) -> bool:
+    marked = path.suffix.lower() in (".tag", ".npy") or _LABEL_MARK.search(file_stem(path.name))
+    return bool(marked) and _has_label_suffix(path)
+
+
+def _stem(path: Path) -> str:
+    return file_stem(_LABEL_MARK.sub("", file_stem(path.name)))
+
+
+def _key(path: Path, root: Path) -> str:
+    return (path.relative_to(root).parent / _stem(path)).as_posix().casefold()

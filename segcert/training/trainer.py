@@ -1,0 +1,164 @@
+"""From labelled slices to a bundle: the stages, their checkpoints, and Dice before and after."""
+
+import hashlib
+import json
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from filelock import FileLock, Timeout
+
+from segcert.errors import InputError
+from segcert.inference.bundle import load_tissue_net
+from segcert.inference.device import resolve_device
+from segcert.inference.models import find_model, model_sha256
+from segcert.inference.network import TissueNet
+from segcert.inference.runner import TissueRunner
+from segcert.tissues import TISSUE_NAMES
+from segcert.training.bundle_writer import write_bundle
+from segcert.training.dataset import Example, split_by_patient
+from segcert.training.loop import Stage, run_stage
+from segcert.training.samples import Samples
+
+_PHANTOM_LEARNING_RATE = 4e-3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """Everything but the data that decides the weights. `segcert train --help` explains each."""
+
+    from_scratch: bool = False
+    phantom_steps: int = 0
+    steps: int = 1500
+    batch_size: int = 4
+    learning_rate: float = 1e-3
+    phantom_share: float = 0.0
+    validation: float = 0.2
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Median Dice by tissue, on left-out patients if there are any, and otherwise on the training slices."""
+
+    training_patients: int
+    training_slices: int
+    left_out_patients: int
+    dice_before: dict[str, float | None]
+    dice_after: dict[str, float | None]
+
+
+@dataclass(frozen=True)
+class Trainer:
+    """Trains into `bundle`, from the model at `start` (by default the bundled one) unless the recipe says otherwise.
+
+    `on_step` is told the stage's name, the steps done and in all, and the loss.
+    """
+
+    bundle: Path
+    recipe: Recipe
+    start: Path | None = None
+    device: str = "auto"
+    workers: int = 0
+
+    def train(self, examples: Sequence[Example], on_step: Callable[[str, int, int, float], None]) -> Outcome:
+        self.check()
+        checkpoints = self.bundle / "checkpoints"
+        checkpoints.mkdir(parents=True, exist_ok=True)
+        try:
+            with FileLock(checkpoints / "lock", timeout=0):
+                self._claim(checkpoints / "run.json", examples)
+                outcome = self._train(examples, checkpoints, on_step)
+        except Timeout:
+            raise InputError(f"{self.bundle}: another run is training into it. Wait, or choose another -o.") from None
+        for name in ("phantoms.pt", "slices.pt", "run.json", "lock"):
+            (checkpoints / name).unlink(missing_ok=True)
+        if not any(checkpoints.iterdir()):
+            checkpoints.rmdir()
+        return outcome
+
+    def check(self) -> None:
+        """Raises for whatever can be known to be wrong before the data is read."""
+        resolve_device(self.device)
+        if self.recipe.from_scratch and self.start:
+            raise InputError("--from-scratch and --model both say where to start. Give one of them.")
+        if not self.recipe.from_scratch:
+            find_model(self.start)
+        resuming = (self.bundle / "checkpoints" / "run.json").exists()
+        ours = ("models/model.pt", "models/model.safetensors", "configs/inference.json", "configs/metadata.json")
+        if not resuming and any((self.bundle / name).exists() for name in ours):
+            raise InputError(
+                f"{self.bundle}: already holds a model, which segcert will not replace. Choose another -o."
+            )
+
+    def _claim(self, record: Path, examples: Sequence[Example]) -> None:
+        """A checkpoint is carried on only with the data and options that made it."""
+        data = hashlib.sha256()
+        for example in examples:
+            data.update(
+                example.patient.encode(errors="replace") + example.scan.hu.tobytes() + example.scan.labels.tobytes()
+            )
+        run = {"data": data.hexdigest(), "model": self._start_sha256(), **asdict(self.recipe)}
+        if record.exists() and any(record.parent.glob("*.pt")):
+            earlier = json.loads(record.read_bytes())
+            if changed := [name.replace("_", "-") for name in run if earlier.get(name) != run[name]]:
+                raise InputError(
+                    f"{record.parent}: holds an unfinished run that differs in {', '.join(changed)}. "
+                    "Repeat that run's command, choose another -o, or delete this folder to start again."
+                )
+        else:
+            record.write_text(json.dumps(run), encoding="utf-8")
+
+    def _start_sha256(self) -> str | None:
+        return None if self.recipe.from_scratch else model_sha256(self.start)
+
+    def _train(
+        self, examples: Sequence[Example], checkpoints: Path, on_step: Callable[[str, int, int, float], None]
+    ) -> Outcome:
+        recipe, device = self.recipe, resolve_device(self.device)
+        training, left_out = split_by_patient(examples, recipe.validation, recipe.seed)
+        torch.manual_seed(recipe.seed)
+        network = TissueNet() if recipe.from_scratch else load_tissue_net(find_model(self.start))
+        network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        before = _median_dice(network, left_out or training, device)
+        real = Samples([example.scan for example in training], recipe.phantom_share, recipe.seed + 1)
+        # Denormal numbers appear as weights decay, and slow a CPU many times over.
+        torch.set_flush_denormal(True)
+        try:
+            for name, samples, steps, rate in (
+                ("phantoms", Samples([], 1.0, recipe.seed), recipe.phantom_steps, _PHANTOM_LEARNING_RATE),
+                ("slices", real, recipe.steps, recipe.learning_rate),
+            ):
+                stage = Stage(samples, steps, recipe.batch_size, rate, checkpoints / f"{name}.pt", self.workers)
+                run_stage(network, stage, partial(on_step, name))
+        finally:
+            torch.set_flush_denormal(False)
+        outcome = Outcome(
+            training_patients=len({example.patient for example in training}),
+            training_slices=len(training),
+            left_out_patients=len({example.patient for example in left_out}),
+            dice_before=before,
+            dice_after=_median_dice(network, left_out or training, device),
+        )
+        write_bundle(self.bundle, network, {"started_from": self._start_sha256(), **asdict(recipe), **asdict(outcome)})
+        return outcome
+
+
+def _median_dice(network: TissueNet, examples: Sequence[Example], device: torch.device) -> dict[str, float | None]:
+    """Over the slices whose labels have the tissue."""
+    runner, scores = TissueRunner(network, device), []
+    for scan in (example.scan for example in examples):
+        probabilities = runner(torch.from_numpy(scan.hu).float()[None], (1.0, scan.pixel_mm, scan.pixel_mm))
+        count = len(TISSUE_NAMES)
+        pairs = scan.labels.ravel() * count + probabilities.numpy().argmax(0).ravel()
+        confusion = np.bincount(pairs, minlength=count**2).reshape(count, count)
+        labelled = np.where(confusion.sum(1) > 0, confusion.sum(1), np.nan)
+        scores.append(2 * confusion.diagonal() / (labelled + confusion.sum(0)))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)
+        medians = dict(zip(TISSUE_NAMES, np.nanmedian(scores, axis=0), strict=True))
+    return {name: None if np.isnan(medians[name]) else round(float(medians[name]), 4) for name in TISSUE_NAMES[1:]}

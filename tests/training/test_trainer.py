@@ -1,0 +1,73 @@
+import json
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import pytest
+import torch
+import yaml
+
+from segcert import InputError, Segmenter
+from segcert.cli import main
+from segcert.inference.models import BUNDLED_MODEL
+from segcert.training import loop
+from segcert.training.dataset import load_examples
+from segcert.training.trainer import Recipe, Trainer
+from tests.training.helpers import write_pairs
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return write_pairs(tmp_path_factory.mktemp("data"), ["a", "b"])
+
+
+def weights(bundle):
+    return torch.load(bundle / "models" / "model.pt", weights_only=True)
+
+
+def test_the_command_fine_tunes_and_writes_a_bundle_that_needs_no_trust(data, tmp_path, capsys):
+    (tmp_path / "options.yaml").write_text("scheme: segcert\nsteps: 2\nbatch size: 2\n")
+    command = ["train", data, "-o", tmp_path / "bundle", "--config", tmp_path / "options.yaml"]
+    assert main(command) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert "Median Dice on 1 left-out patients:" in lines
+    assert [float(line.split()[1]) > 0.85 for line in lines if line.startswith(("before", "after"))] == [True, True]
+    assert Segmenter(tmp_path / "bundle").class_names[1] == "muscle"
+    assert not torch.equal(weights(tmp_path / "bundle")["detail.weight"], weights(BUNDLED_MODEL)["detail.weight"])
+    assert sorted(path.name for path in (tmp_path / "bundle").iterdir()) == ["configs", "models"]
+    assert main(command) == 2
+    assert "will not replace" in capsys.readouterr().err
+
+
+def test_the_scheme_is_never_guessed(data, tmp_path, capsys):
+    assert main(["train", data, "-o", tmp_path / "bundle"]) == 2
+    assert "--scheme" in capsys.readouterr().err
+
+
+def test_a_stopped_run_resumes_to_the_same_weights_and_learns(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "_CHECKPOINT_EVERY_S", 0)
+    examples = load_examples(data, "segcert", say=print)
+    recipe = Recipe(from_scratch=True, phantom_steps=1, steps=6, batch_size=1, learning_rate=0.01)
+    whole, resumed = [], []
+    Trainer(tmp_path / "whole", recipe, device="cpu").train(examples, lambda *step: whole.append(step))
+
+    def stop(stage, done, *_):
+        if (stage, done) == ("slices", 3):
+            raise KeyboardInterrupt
+
+    trainer = Trainer(tmp_path / "stopped", recipe, device="cpu")
+    with pytest.raises(KeyboardInterrupt):
+        trainer.train(examples, stop)
+    with pytest.raises(InputError, match="differs in seed"):
+        replace(trainer, recipe=replace(recipe, seed=1)).train(examples, stop)
+    trainer.train(examples, lambda *step: resumed.append(step))
+    assert [step[:2] for step in resumed] == [("slices", 4), ("slices", 5), ("slices", 6)]
+    torch.testing.assert_close(weights(tmp_path / "stopped"), weights(tmp_path / "whole"))
+    assert whole[-1][3] < whole[0][3]
+
+
+def test_the_bundled_model_was_made_by_the_config_in_the_project():
+    config = yaml.safe_load((Path(__file__).parents[2] / "configs" / "bundled.yaml").read_bytes())
+    recorded = json.loads((BUNDLED_MODEL / "configs" / "metadata.json").read_bytes())["training"]
+    assert {key: recorded[key] for key in asdict(Recipe())} == {
+        key: config[key.replace("_", "-")] for key in asdict(Recipe())
+    }
