@@ -41,7 +41,11 @@ def find_pairs(data: Path) -> Pairing:
     image_root = _subfolder(data, _IMAGE_FOLDERS)
     label_root = _subfolder(data, _LABEL_FOLDERS) if image_root else None
     root = image_root if image_root and label_root else data
-    entries = _entries(root)
+    everything = _entries(root)
+    case_folders = {path.parent for path in everything if path.name == "ct.nii.gz"} & {
+        path.parent for path in everything if path.name == "labels.nii.gz"
+    }
+    entries = [path for path in everything if path.parent not in case_folders]
     labels = [(root, path) for path in entries if _is_labels(path)]
     labels += [(label_root, path) for path in _entries(label_root) if _has_label_suffix(path)] if label_root else []
     images = defaultdict(list)
@@ -49,7 +53,7 @@ def find_pairs(data: Path) -> Pairing:
         if not _is_labels(path) and not path.name.lower().endswith(_NOT_IMAGES):
             images[_key(path, root)].append(path)
 
-    found, taken = Pairing(), dict[Path, Path]()
+    found, taken = Pairing([_case_pair(folder, root) for folder in sorted(case_folders)]), dict[Path, Path]()
     for home, path in labels:
         key = _key(path, home)
         # nnU-Net names an image after its labels, with the channel added.
@@ -86,6 +90,12 @@ def read_patients(data: Path, table: Path | None) -> dict[str, str] | None:
     if len(found) > 1:
         raise InputError(f"{data}: {' and '.join(path.name for path in found)} list patients. Choose with --patients.")
     return next(iter(found.values()), None)
+
+
+def _case_pair(folder: Path, root: Path) -> Pair:
+    """A folder that `infer` wrote. If it has a .tag file, that is where corrections were made."""
+    name = folder.resolve().name if folder == root else folder.relative_to(root).as_posix()
+    return Pair(name, folder / "ct.nii.gz", min(folder.glob("*.tag"), default=folder / "labels.nii.gz"))
 
 
 def _subfolder(data: Path, names: tuple[str, ...]) -> Path | None:
