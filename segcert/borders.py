@@ -17,6 +17,8 @@ from segcert.certainty.threshold import split_and_threshold
 LARGEST_SPECK_VOXELS = 3
 # A patch is thick if a box of this width fits inside it; the width counts voxels of the finest axis.
 THICK_VOXELS = 5
+# Between thick slices an outline jumps by many voxels, and closing that step would fill in wide bands.
+_COARSEST_CLOSED_AXIS = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,12 +100,12 @@ def borders_of(
 ) -> FoundBorders:
     """`find_borders` for a summary of arrays. Without its detail, doubt rests on MCC alone and `pairs` is None."""
     split, threshold = split_and_threshold(num_classes, split, threshold)
-    box = _thick_box(summary.mcc.shape, spacing)
+    coarseness = _coarseness(summary.mcc.shape, spacing)
     scored = summary.mcc >= 0
     low = scored & (summary.mcc <= threshold)
     unsure = low if summary.top is None else low | (scored & (summary.top < split))
-    doubt = _thick_patches(unsure, summary.labels, box)
-    steps = _sharp_steps(summary, low, scored) if close_gaps else None
+    doubt = _thick_patches(unsure, summary.labels, coarseness)
+    steps = _sharp_steps(summary, scored & ~low, coarseness) if close_gaps else None
     mask = (low if steps is None else low | (steps >= 0)) & ~doubt
     specks = _tiny_islands(mask)
     mask &= ~specks
@@ -120,15 +122,15 @@ def borders_of(
 
 def sort_unsure(low: np.ndarray, spacing: Sequence[float] | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Sorts a mask made from any measure, entropy for one, into border, specks and doubt by its shape alone."""
-    doubt = _thick_patches(low, np.zeros(low.shape, np.uint8), _thick_box(low.shape, spacing))
+    doubt = _thick_patches(low, np.zeros(low.shape, np.uint8), _coarseness(low.shape, spacing))
     specks = _tiny_islands(low & ~doubt)
     return low & ~doubt & ~specks, specks, doubt
 
 
 def marked_share_of_edges(labels: np.ndarray, found: FoundBorders) -> float:
-    """Of the neighbouring voxels whose labels differ, the share with border or doubt on either side; 1 if none do."""
+    """Of the label edges along the last two axes, the share with border or doubt on either side; 1 if there are none."""
     marked, edges, hits = found.mask | found.doubt, 0, 0
-    for here, there in _neighbours(labels.ndim):
+    for here, there in list(_neighbours(labels.ndim))[-2:]:
         edge = labels[here] != labels[there]
         edges += np.count_nonzero(edge)
         hits += np.count_nonzero(edge & (marked[here] | marked[there]))
@@ -143,18 +145,20 @@ def _neighbours(ndim: int) -> Iterator[tuple[tuple[slice, ...], tuple[slice, ...
     return ((_along(axis, None, -1), _along(axis, 1, None)) for axis in range(ndim))
 
 
-def _thick_box(shape: Sequence[int], spacing: Sequence[float] | None) -> list[int]:
-    """The smallest thick patch, in voxels along each axis."""
+def _coarseness(shape: Sequence[int], spacing: Sequence[float] | None) -> list[float]:
+    """The voxel's size along each axis, over that along the finest."""
     sizes = [1.0] * len(shape) if spacing is None else [float(size) for size in spacing]
     if len(sizes) != len(shape) or not all(0 < size < math.inf for size in sizes):
         raise ValueError(f"spacing must be {len(shape)} positive sizes, one for each image axis; got {spacing}")
     finest = min((size for size, length in zip(sizes, shape, strict=True) if length > 1), default=1.0)
-    box = [round(THICK_VOXELS * finest / size) for size in sizes]
-    return [max(min(width, length), 1) for width, length in zip(box, shape, strict=True)]
+    return [size / finest for size in sizes]
 
 
-def _thick_patches(unsure: np.ndarray, labels: np.ndarray, box: Sequence[int]) -> np.ndarray:
-    """The opening of `unsure` by `box`, with its rim. Shifted slices do it far faster than `ndimage.binary_opening`."""
+def _thick_patches(unsure: np.ndarray, labels: np.ndarray, coarseness: Sequence[float]) -> np.ndarray:
+    """The opening of `unsure` by a box, with its rim. Shifted slices do it far faster than `ndimage.binary_opening`."""
+    box = [
+        max(min(round(THICK_VOXELS / size), length), 1) for size, length in zip(coarseness, unsure.shape, strict=True)
+    ]
     patches = unsure.copy()
     for axis in (axis for axis, width in enumerate(box) if width == 1):
         # One thick slice between two sure and different classes is the border between them, seen face on.
@@ -190,11 +194,13 @@ def _tiny_islands(mask: np.ndarray) -> np.ndarray:
     return tiny
 
 
-def _sharp_steps(summary: Summary, low: np.ndarray, scored: np.ndarray) -> np.ndarray:
+def _sharp_steps(summary: Summary, sure: np.ndarray, coarseness: Sequence[float]) -> np.ndarray:
     """At the less certain side of each change of label that has no low voxel, the class across it; elsewhere -1."""
-    labels, sure = summary.labels, scored & ~low
+    labels = summary.labels
     across = np.full(labels.shape, -1, np.int32)
-    for here, there in _neighbours(labels.ndim):
+    for (here, there), size in zip(_neighbours(labels.ndim), coarseness, strict=True):
+        if size > _COARSEST_CLOSED_AXIS:
+            continue
         step = (labels[here] != labels[there]) & sure[here] & sure[there]
         # In a tie the higher class takes the line, so that a flipped image gives the flipped border.
         tied = summary.mcc[here] == summary.mcc[there]

@@ -1,0 +1,179 @@
+"""Sorts the files that a user points at into cases, and finds what nnU-Net leaves beside them."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from segcert.errors import InputError
+from segcert.flags import Flag
+from segcert.io.images import IMAGE_SUFFIXES
+from segcert.io.naming import file_stem, unique_names
+from segcert.io.probabilities.channels import PROBABILITY_SUFFIXES, Channels, open_array
+from segcert.io.probabilities.class_axis import is_whole
+from segcert.io.probabilities.stored import ARRAY_SUFFIXES, StoredArray
+from segcert.io.sources import Source, walk
+
+_BACKGROUND_NAMES = ("background", "bg", "other")
+_SEPARATORS = "_-. "
+
+
+@dataclass(frozen=True)
+class ProbabilityCase:
+    """One image's probabilities: a file, or a file for each class in class order.
+
+    Attributes:
+        label_file: the labels that nnU-Net writes beside a `.npz`.
+        class_names: from the files' names, or from nnU-Net's `dataset.json`.
+        error: why the files cannot be used, where that is already known.
+    """
+
+    name: str
+    files: tuple[Source, ...]
+    label_file: Source | None = None
+    class_names: tuple[str, ...] | None = None
+    flags: tuple[Flag, ...] = ()
+    error: str | None = None
+
+
+def find_probability_cases(
+    paths: Sequence[Path], *, per_class: bool | None, logits: bool, leave_out: Collection[Path] = ()
+) -> list[ProbabilityCase]:
+    """The cases in `paths`. With `per_class` None, single-channel files are one case's classes if they sum to 1."""
+    cases, singles = [], defaultdict(list)
+    left_out = {os.path.realpath(path) for path in leave_out}
+    found: dict[str, Source] = {}
+    for path in paths:
+        for entry in walk(path, left_out):
+            if not isinstance(entry, Source):
+                cases.append(ProbabilityCase("", (entry.source,), error=str(entry)))
+            elif entry.name.lower().endswith(PROBABILITY_SUFFIXES) and os.path.realpath(entry) not in left_out:
+                found[str(entry)] = entry
+    label_files = {
+        name: _label_file(one, found) for name, one in found.items() if name.lower().endswith(ARRAY_SUFFIXES)
+    }
+    taken = {str(one) for one in label_files.values() if one and _is_single_channel(one)}
+    for name, source in found.items():
+        if name in label_files:
+            labels = label_files[name] if str(label_files[name]) in taken else None
+            cases.append(ProbabilityCase("", (source,), labels, _nnunet_class_names(source)))
+        elif name not in taken:
+            if per_class is not False and (array := _is_single_channel(source)):
+                singles[source.folder, array.shape[:3], (np.round(array.affine_ras, 3) + 0.0).tobytes()].append(array)
+            else:
+                cases.append(ProbabilityCase("", (source,)))
+    for arrays in singles.values():
+        cases += _sort_singles(arrays, per_class, logits)
+    if not cases:
+        where = ", ".join(map(str, paths[:3]))
+        raise InputError(f"{where}: no probabilities there. Give files that end in {', '.join(PROBABILITY_SUFFIXES)}.")
+    names = unique_names(case.name or str(case.files[0]) for case in cases)
+    return sorted((replace(case, name=name) for case, name in zip(cases, names, strict=True)), key=lambda one: one.name)
+
+
+def _label_file(array_file: Source, found: dict[str, Source]) -> Source | None:
+    for suffix in IMAGE_SUFFIXES:
+        path = str(array_file)[: -len(".npz")] + suffix
+        if path in found or Path(path).is_file():
+            return found.get(path) or Source.of(path)
+    return None
+
+
+def _is_single_channel(source: Source) -> StoredArray | None:
+    with suppress(InputError):  # The file becomes a case of its own, and fails there with its cause.
+        array = open_array(source)
+        if Channels([array], array.class_axis).count == 1:
+            return array
+    return None
+
+
+def _nnunet_class_names(source: Source) -> tuple[str, ...] | None:
+    """None unless the folder's `dataset.json` names classes 0 to n - 1, as it does unless training was on regions."""
+    try:
+        labels = json.loads(Path(source.folder, "dataset.json").read_bytes())["labels"]
+        names = {int(value): name for name, value in labels.items()}
+        return tuple(names[index] for index in range(len(labels)))
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return None
+
+
+def _sort_singles(arrays: list[StoredArray], per_class: bool | None, logits: bool) -> Iterator[ProbabilityCase]:
+    """Single-channel files on one grid: the classes of one image or of several, or a binary model's cases."""
+    families = defaultdict(list)
+    for array in arrays:
+        families[re.sub(r"[_\-. ][^_\-. ]*$", "", file_stem(array.source.name))].append(array)
+    endings = {
+        frozenset(file_stem(array.source.name)[len(name) :] for array in family) for name, family in families.items()
+    }
+    several_images = len(endings) == 1 and 1 < len(families) < len(arrays)
+    if per_class:
+        groups = list(families.values()) if several_images else [arrays]
+        yield from (_one_file_per_class(group, asked=True) for group in groups)
+    elif len(arrays) == 1:
+        yield ProbabilityCase("", (arrays[0].source,))
+    elif logits:
+        error = (
+            f"{arrays[0].source}: {len(arrays)} single-channel files of logits lie on this grid. Give --per-class if "
+            "they are the classes of one image, or --no-per-class if each is a binary model's output."
+        )
+        yield replace(_one_file_per_class(arrays), error=error)
+    elif several_images and _sum_to_one(next(iter(families.values()))):
+        yield from map(_one_file_per_class, families.values())
+    elif _sum_to_one(arrays):
+        yield _one_file_per_class(arrays)
+    else:
+        message = (
+            f"This is one of {len(arrays)} single-channel files on one grid. They do not sum to 1, so each was read as "
+            "an independent sigmoid. If they are one image's classes, include the background and give --per-class."
+        )
+        for family in families.values():
+            if len(family) > 1 and _sum_to_one(family):
+                yield _one_file_per_class(family)
+            else:
+                yield from (
+                    ProbabilityCase("", (one.source,), flags=(Flag("read_as_binary", message),)) for one in family
+                )
+
+
+def _sum_to_one(arrays: list[StoredArray]) -> bool:
+    """Judged from each file's first chunk, one file open at a time. The full read checks the rest."""
+    sums, largest = np.float32(0), 0.0
+    for array in arrays:
+        try:
+            chunk = next(Channels([array], None).pieces()).values
+        except InputError:
+            return False
+        sums, largest = sums + chunk, max(largest, chunk.max())
+    return bool(np.count_nonzero(is_whole(np.asarray(sums), largest)) > 0.9 * np.count_nonzero(sums))
+
+
+def _one_file_per_class(arrays: list[StoredArray], *, asked: bool = False) -> ProbabilityCase:
+    """Numbered files go in the order of their numbers. Named ones keep their order, with the background first."""
+    folder, stems = arrays[0].source.folder, [file_stem(array.source.name) for array in arrays]
+    if len(arrays) == 1:
+        error = f"{arrays[0].source}: no other single-channel file in its folder lies on its grid. Drop --per-class."
+        return ProbabilityCase("", (arrays[0].source,), error=error if asked else None)
+    shared = re.sub(r"[^_\-. ]*$", "", os.path.commonprefix(stems))  # noqa: RUF071 (names, not paths)
+    tail = re.sub(r"^[^_\-. ]*", "", os.path.commonprefix([stem[len(shared) :][::-1] for stem in stems])[::-1])  # noqa: RUF071
+    endings = [stem[len(shared) : len(stem) - len(tail)] for stem in stems]
+    numbers = [re.fullmatch(r"(\D*)(\d+)|(\d+)\D.*", ending) for ending in endings]
+    if all(numbers):
+        ranks = [int(number[2] or number[3]) for number in numbers if number]
+    else:
+        ranks = [ending.lower() not in _BACKGROUND_NAMES for ending in endings]
+    order = sorted(range(len(arrays)), key=ranks.__getitem__)
+    named = len(set(endings)) == len(endings) and not all(number and number[2] for number in numbers)
+    name = re.sub(r"(^|[_\-. ])(class|channel|label|prob\w*)$", "", shared.strip(_SEPARATORS), flags=re.IGNORECASE)
+    return ProbabilityCase(
+        f"{folder}/{name}" if name else folder,
+        tuple(arrays[index].source for index in order),
+        class_names=tuple(endings[index] for index in order) if named else None,
+    )
