@@ -1,0 +1,95 @@
+"""Fits the L3 finder's weights on the shared scans.
+
+python scripts/level/fit.py                  # the bundled weights, from every patient
+python scripts/level/fit.py --folds FOLDER   # one file for each patient left out, for evaluate.py and flags.py
+"""
+
+from __future__ import annotations
+
+import argparse
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import torch
+from shared_scans import fold_of, scans, slices, vary
+from sklearn.linear_model import LogisticRegression, Ridge
+from slice_network import train_network
+
+from segcert.body.level.arches import SHAPE_LEVELS, arch_features, in_view
+from segcert.body.level.prior import thumbnails
+from segcert.body.level.spine import follow_spine
+from segcert.body.level.survey import shrink, take_survey
+from segcert.body.level.vertebrae import phase_features
+from segcert.body.level.weights import BUNDLED, Weights
+
+_THICKNESSES_MM = (2.5, 2.5, 5, 7.5, 2.5, 5)
+Examples = dict[str, list[tuple]]
+
+
+def gather() -> Examples:
+    """Rows of (patient, inputs, targets...) for each fitted part."""
+    rng, examples = np.random.default_rng(0), defaultdict(list)
+    for original in scans():
+        for turn, thickness in enumerate(_THICKNESSES_MM):
+            scan = vary(original, rng, thickness) if turn else original
+            survey = take_survey(scan.volume)
+            spine = follow_spine(survey)
+            levels = scan.level_at(spine.body_z_mm(survey.z_mm))
+            labelled = (levels >= scan.levels[0]) & (levels <= min(scan.levels[-1], 5))
+            turns = np.exp(-2j * np.pi * levels[labelled])
+            features = phase_features(survey, spine)[labelled]
+            examples["phase"].append((scan.patient, features, np.c_[turns.real, turns.imag]))
+
+            named = np.arange(scan.levels[0] - 1, scan.levels[-1] + 2)
+            z_mm = np.interp(named, np.maximum.accumulate(levels[::-1]), survey.z_mm[::-1])
+            seen = in_view(survey, z_mm)
+            features = arch_features(survey, spine, z_mm[seen])
+            examples["arch"].append((scan.patient, features.reshape(2 * seen.sum(), -1), named[seen].repeat(2)))
+
+            if turn < 3:
+                levels = scan.level_at(survey.z_mm[turn::3])
+                chances = np.where((levels > -3.5) & (levels < 7.5), 1.0, 0.3)
+                images = thumbnails(survey.hu[turn::3]).half().numpy()
+                examples["slice"].append((scan.patient, images, np.c_[levels, levels], chances))
+    for one in slices():
+        # A patient with one slice brings more that is new than one more slice of a scan does.
+        chance = np.array([8.0 if one.region in ("lumbar", "upper_pelvis", "upper_abdomen", "lung_bases") else 3.0])
+        images = thumbnails(shrink(one.volume)).half().numpy()
+        examples["slice"].append((one.patient, images, np.array([one.levels]), chance))
+    return examples
+
+
+def fit(examples: Examples, steps: int, left_out: str | None = None) -> Weights:
+    def columns(part: str) -> list[np.ndarray]:
+        kept = [row[1:] for row in examples[part] if fold_of(row[0]) != left_out]
+        return [np.concatenate(column) for column in zip(*kept, strict=True)]
+
+    phase = Ridge(3000, fit_intercept=False).fit(*columns("phase")).coef_.T
+    features, levels = columns("arch")
+    upper, weight = levels <= 4, np.where((levels == 0) | (levels == 1), 2, 0.7)
+    rib = LogisticRegression(C=0.3, max_iter=500).fit(features[upper], levels[upper] <= 0, weight[upper])
+    shape = LogisticRegression(C=0.3, max_iter=500).fit(features, levels.clip(SHAPE_LEVELS[0], SHAPE_LEVELS[-1]))
+    images, ranges, chances = columns("slice")
+    network = train_network(torch.from_numpy(images), ranges, chances, steps)
+    rib, shape = (np.vstack([model.coef_.T, model.intercept_]) for model in (rib, shape))
+    return Weights(phase, rib, shape, network)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--folds", type=Path)
+    parser.add_argument("--steps", type=int, default=800)
+    options = parser.parse_args()
+    torch.set_flush_denormal(True)
+    examples = gather()
+    if options.folds is None:
+        fit(examples, options.steps).save(BUNDLED)
+        return
+    options.folds.mkdir(parents=True, exist_ok=True)
+    for patient in dict.fromkeys(row[0] for row in examples["phase"]):
+        fit(examples, options.steps, patient).save(options.folds / f"{patient}.safetensors")
+
+
+if __name__ == "__main__":
+    main()
