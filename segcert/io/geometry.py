@@ -80,6 +80,9 @@ def geometry_flags(grid: Grid) -> tuple[Flag, ...]:
     if (tilt := grid.tilt_degrees) > _NOTICEABLE_TILT_DEGREES:
         message = f"The slices are tilted by {tilt:.1f} degrees; areas are projected onto the axial plane."
         flags.append(Flag("gantry_tilt", message, serious=tilt > _SERIOUS_TILT_DEGREES))
+    elif (drift := _drift_degrees(grid)) > _NOTICEABLE_TILT_DEGREES:
+        message = f"The slices are stacked at a slant of {drift:.1f} degrees, as under gantry tilt."
+        flags.append(Flag("gantry_tilt", message))
     if gaps := grid.gaps_mm():
         low, high = max(gaps, key=lambda gap: gap[1] - gap[0])
         others = f", and in {len(gaps) - 1} more place(s)" if len(gaps) > 1 else ""
@@ -89,6 +92,12 @@ def geometry_flags(grid: Grid) -> tuple[Flag, ...]:
         message = f"The slices are unevenly placed, {steps.min():.3g} to {steps.max():.3g} mm apart."
         flags.append(Flag("uneven_steps", message))
     return tuple(flags)
+
+
+def _drift_degrees(grid: Grid) -> float:
+    span = grid.origins_lps[-1] - grid.origins_lps[0]
+    sideways = float(np.linalg.norm(np.cross(span, grid.normal_lps)))
+    return float(np.degrees(np.arctan2(sideways, abs(span @ grid.normal_lps)))) if sideways > 2 * JITTER_MM else 0.0
 
 
 def _slice_step_lps(grid: Grid) -> np.ndarray:

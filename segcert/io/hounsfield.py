@@ -5,18 +5,21 @@ from __future__ import annotations
 import numpy as np
 
 from segcert.errors import InputError
+from segcert.flags import Flag
 from segcert.tissues import AIR_HU
 
 # Scanners pad outside the field of view with -1500, -2000, -2048, -3024 and the like. Noise in air never gets there.
 PADDING_AT_OR_BELOW_HU = -1500
+_DARKEST_TISSUE_HU = -300
 _SAMPLE_SIZE = 50_000
 
 
-def finish_hounsfield(voxels: np.ndarray) -> None:
+def finish_hounsfield(voxels: np.ndarray) -> tuple[Flag, ...]:
     """Refuses `voxels` (slice, row, column) if they cannot be Hounsfield units; sets their padding to air, in place."""
     if voxels.dtype.kind == "f" and not all(np.isfinite(plane).all() for plane in voxels):
         raise InputError("some values are NaN or infinite, so they are not Hounsfield units. Use the original CT.")
-    if doubt := _why_not_hounsfield(_sample(voxels)):
+    sample = _sample(voxels)
+    if doubt := _why_not_hounsfield(sample):
         raise InputError(
             f"its values, {voxels.min():g} to {voxels.max():g}, cannot be Hounsfield units: {doubt}. "
             "Use the original CT, with its rescale slope and intercept."
@@ -24,6 +27,10 @@ def finish_hounsfield(voxels: np.ndarray) -> None:
     for plane in voxels:
         if plane.min() <= PADDING_AT_OR_BELOW_HU:
             plane[plane <= PADDING_AT_OR_BELOW_HU] = AIR_HU
+    if sample.size and (floor := sample.min()) > _DARKEST_TISSUE_HU and np.mean(sample == floor) > 0.2:
+        message = f"The image was windowed: nothing is darker than {floor:g} HU, so air can be taken for fat."
+        return (Flag("windowed", message, serious=True),)
+    return ()
 
 
 def fits_int16(values: np.ndarray) -> bool:
@@ -37,7 +44,7 @@ def fits_int16(values: np.ndarray) -> bool:
 def _sample(voxels: np.ndarray) -> np.ndarray:
     slices = voxels[:: max(1, len(voxels) // 16)]
     stride = max(1, int((slices.size / _SAMPLE_SIZE) ** 0.5))
-    return slices[:, ::stride, ::stride].ravel()
+    return slices[:, ::stride, ::stride].flatten()
 
 
 def _why_not_hounsfield(sample: np.ndarray) -> str | None:
@@ -53,11 +60,13 @@ def _why_not_hounsfield(sample: np.ndarray) -> str | None:
     air, soft, dense = share(-np.inf, -700), share(-250, 250), share(-500, np.inf)
     if share(-np.inf, -50) < 0.002:
         return "nothing is as dark as air or fat (a mask, an MRI, a windowed or normalised image?)"
+    if share(-np.inf, -115) == 0 and share(-115, -90) > 0.25:
+        return "air is no darker than fat (a windowed image, or a wrong slope?)"
     if air < 0.002 and share(800, 1250) > 0.1:
         return "there is no air, and soft tissue seems to lie near +1000"
     if share(-1500, -1080) > 0.1 and soft < 0.02:
         return "soft tissue seems to lie near -1000"
-    if padding.size > 0.1 * sample.size and np.unique(padding, return_counts=True)[1].max() < 0.3 * padding.size:
+    if padding.size > 0.1 * sample.size and np.sum(np.abs(padding - np.median(padding)) > 40) > 0.08 * sample.size:
         return "much of the image is far darker than air"
     if (dense > 0.05 and soft < 0.05 * dense) or share(10_000, np.inf) > 0.05:
         return "most of the body is far denser than soft tissue"

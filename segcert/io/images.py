@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-import gzip
 import math
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+from isal import igzip
 
 from segcert.errors import InputError
 from segcert.flags import Flag
 from segcert.io.geometry import SWAP_LPS_RAS, from_file_order, geometry_flags, grid_from_affine
 from segcert.io.hounsfield import finish_hounsfield, fits_int16
+from segcert.io.itk_data import check_data
 from segcert.io.limits import MAX_SLICES, check_size
 from segcert.io.sources import Source, blaming
 from segcert.io.volume import Grid, ScanInfo, Volume
@@ -64,8 +66,7 @@ class ImageFile:
     def read(self) -> np.ndarray:
         """The values (slice, row, column), as int16 if that holds them exactly and else as float32."""
         with blaming(self.source):
-            if self.source.has_changed():
-                raise InputError("the file has changed since its header was read. Run the command again.")
+            self.source.check_unchanged()
             shape = tuple(self.grid.shape[axis] for axis in self.grid.file_axes)
             planes = _nifti_planes(self.source, shape) if _is_nifti(self.source) else _itk_planes(self.source, shape)
             values = np.empty(shape[::-1], np.int16)
@@ -83,7 +84,7 @@ def open_image(path: str | os.PathLike[str] | Source) -> ImageFile:
     with blaming(source):
         if not source.name.lower().endswith(IMAGE_SUFFIXES):
             raise InputError(f"its name ends in none of {', '.join(IMAGE_SUFFIXES)}. Convert it to NIfTI.")
-        shape, affine, flags = _nifti_geometry(source) if _is_nifti(source) else _itk_geometry(source)
+        shape, affine, flags = nifti_geometry(source) if _is_nifti(source) else _itk_geometry(source)
         if len(shape) < 2 or math.prod(shape[3:]) != 1:
             size = " x ".join(map(str, shape))
             raise InputError(f"it holds {size} values, not one 2D or 3D image. Save each volume as a file of its own.")
@@ -99,7 +100,7 @@ class ImageStack:
     """An image file as a CT scan. Compressed files cannot be entered midway, so the first read keeps the voxels."""
 
     image: ImageFile
-    _voxels: np.ndarray | None = field(default=None, repr=False)
+    _whole: Volume | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if min(self.grid.rows, self.grid.columns) < _SMALLEST_SLICE_SIDE:
@@ -118,12 +119,12 @@ class ImageStack:
         return self.image.flags + geometry_flags(self.grid)
 
     def read(self, indices: Sequence[int] | None = None) -> Volume:
-        if self._voxels is None:
+        if self._whole is None:
             voxels = np.ascontiguousarray(self.image.read())
             with blaming(self.image.source):
-                finish_hounsfield(voxels)
-            self._voxels = voxels
-        return Volume(self._voxels, self.grid, self.info, self.flags).read(indices)
+                flags = finish_hounsfield(voxels)
+            self._whole = Volume(voxels, self.grid, self.info, self.flags + flags)
+        return self._whole.read(indices)
 
 
 def _is_nifti(source: Source) -> bool:
@@ -131,13 +132,14 @@ def _is_nifti(source: Source) -> bool:
 
 
 @contextmanager
-def _open_nifti(source: Source) -> Iterator[tuple[Any, IO[bytes]]]:
+def open_nifti(source: Source) -> Iterator[tuple[Any, IO[bytes]]]:
+    """A NIfTI file's header, and its uncompressed bytes from some point within that header."""
     import nibabel as nib
 
     with source.open() as raw:
         zipped = raw.read(2) == b"\x1f\x8b"
         raw.seek(0)
-        stream: Any = gzip.GzipFile(fileobj=raw) if zipped else raw
+        stream: Any = igzip.IGzipFile(fileobj=raw) if zipped else raw
         start = stream.read(nib.Nifti2Header.sizeof_hdr)
         for kind in (nib.Nifti1Header, nib.Nifti2Header):
             if kind.may_contain_header(start):
@@ -147,8 +149,9 @@ def _open_nifti(source: Source) -> Iterator[tuple[Any, IO[bytes]]]:
         raise InputError("it has no NIfTI header, so it is damaged or in another format. Convert or copy it again.")
 
 
-def _nifti_geometry(source: Source) -> tuple[tuple[int, ...], np.ndarray, tuple[Flag, ...]]:
-    with _open_nifti(source) as (header, _):
+def nifti_geometry(source: Source) -> tuple[tuple[int, ...], np.ndarray, tuple[Flag, ...]]:
+    """A NIfTI file's shape and RAS affine, and any doubts about that affine."""
+    with open_nifti(source) as (header, _):
         if header.get_data_dtype().kind not in "iuf":
             raise InputError("it holds colours or complex numbers, not one plain value for each voxel.")
         if header["pixdim"][0] not in (-1, 1):
@@ -174,7 +177,7 @@ def _forms_disagree(header: Any) -> bool:
 
 def _nifti_planes(source: Source, shape: tuple[int, ...]) -> Iterator[np.ndarray]:
     """One plane at a time, so that a float64 file never stands in memory whole."""
-    with _open_nifti(source) as (header, stream):
+    with open_nifti(source) as (header, stream):
         dtype, (slope, intercept) = header.get_data_dtype(), header.get_slope_inter()
         stream.seek(max(header.get_data_offset(), header.single_vox_offset))
         size = shape[0] * shape[1] * dtype.itemsize
@@ -188,7 +191,8 @@ def _nifti_planes(source: Source, shape: tuple[int, ...]) -> Iterator[np.ndarray
 
 
 @contextmanager
-def _open_itk(source: Source) -> Iterator[Any]:
+def open_itk(source: Source) -> Iterator[Any]:
+    """A SimpleITK reader that has read the header of a NRRD or MetaImage file."""
     import SimpleITK as sitk
 
     reader = sitk.ImageFileReader()
@@ -200,7 +204,7 @@ def _open_itk(source: Source) -> Iterator[Any]:
 
 
 def _itk_geometry(source: Source) -> tuple[tuple[int, ...], np.ndarray, tuple[Flag, ...]]:
-    with _open_itk(source) as reader:
+    with open_itk(source) as reader:
         if reader.GetNumberOfComponents() != 1:
             raise InputError(f"it holds {reader.GetNumberOfComponents()} values for each voxel, not one.")
         unoriented = (
@@ -214,7 +218,11 @@ def _itk_geometry(source: Source) -> tuple[tuple[int, ...], np.ndarray, tuple[Fl
 def _itk_planes(source: Source, shape: tuple[int, ...]) -> Iterator[np.ndarray]:
     import SimpleITK as sitk
 
-    with _open_itk(source) as reader:
+    with open_itk(source) as reader:
+        check_data(Path(reader.GetFileName()), most_bytes=8 * math.prod(shape))
         image = reader.Execute()
     for plane in sitk.GetArrayViewFromImage(image).reshape(shape[::-1]):
         yield plane.copy()
+
+
+_open_nifti, _nifti_geometry, _open_itk = open_nifti, nifti_geometry, open_itk

@@ -30,13 +30,18 @@ def read_labels(path: str | os.PathLike[str], grid: Grid, scheme: Scheme) -> np.
 
 
 def read_mask(path: str | os.PathLike[str], grid: Grid) -> np.ndarray:
-    """A label file's own integers, in the shape of `grid`, every slice of which it must cover.
+    """As `read_values`, for a file that must hold whole numbers."""
+    return _whole_numbers(read_values(path, grid), path)
+
+
+def read_values(path: str | os.PathLike[str], grid: Grid) -> np.ndarray:
+    """A file's own values, in the shape of `grid`, every slice of which it must cover.
 
     A NIfTI, NRRD or MHA file may have any axis order, and more slices than `grid`. A `.npy` or `.tag` file has no
     geometry to go by, and must be (slice, row, column) in the shape of `grid`, or (row, column) for one slice.
     """
     if _is_bare(path):
-        return _whole_numbers(_read_bare(path, grid), path)
+        return _read_bare(path, grid)
     image = open_image(path)
     axes, starts, covered = _locate(image, grid)
     if not covered.all():
@@ -44,7 +49,7 @@ def read_mask(path: str | os.PathLike[str], grid: Grid) -> np.ndarray:
             f"{path}: it has no slice at z = {grid.z_mm[~covered][0]:g} mm. {_extent('It', image.grid)} "
             "Give labels that were drawn on this scan's slices."
         )
-    values = to_file_order(_whole_numbers(image.read(), path), image.grid)
+    values = to_file_order(image.read(), image.grid)
     return np.stack([_cut(values, axes, start, grid) for start in starts])
 
 

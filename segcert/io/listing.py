@@ -6,6 +6,7 @@ from pydicom import uid
 
 from segcert.errors import InputError
 from segcert.io.cases import Case
+from segcert.io.dicom.elements import uid_name
 from segcert.io.dicom.stack import DicomStack
 from segcert.io.sources import blaming
 from segcert.io.volume import Grid
@@ -55,7 +56,7 @@ def _describe_stack(stack: DicomStack) -> str:
         _describe_grid(stack.grid) if placed else f"{size} of {frame.pixels.columns} x {frame.pixels.rows}",
         f"{series.thickness_mm:g} mm thick" if series.thickness_mm else "",
         f"kernel {series.kernel}" if series.kernel else "",
-        "" if frame.pixels.syntax in uid.UncompressedTransferSyntaxes else uid.UID(frame.pixels.syntax).name,
+        "" if frame.pixels.syntax in uid.UncompressedTransferSyntaxes else uid_name(frame.pixels.syntax),
         f"{copies} duplicate(s) dropped" if copies else "",
     ]
     return ", ".join(filter(None, parts))

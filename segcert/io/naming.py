@@ -13,7 +13,8 @@ from typing import NamedTuple
 _KNOWN_EXTENSION = re.compile(r"(\.(dcm|dicom|dic|ima|nii|nrrd|nhdr|mha|mhd|npy|npz|tag|zip))+(\.gz)?$", re.IGNORECASE)
 # Folders that archives make for themselves, which say nothing about whose scan is inside.
 _STOCK_FOLDER = re.compile(
-    r"dicoms?|dcm|dicomobj|images?|scans|resources|files|ct|(st|stu|se|ser|series)[-_ ]?\d+|\d(\.\d+){4,}|\d+\.0{6}-.*",
+    r"dicoms?|dcm|dicomobj|images?|scans|resources|files|ct|(st|stu|se|ser|series)[-_ ]?\d+|p(a|t|at)_?0000\d*|"
+    r"\d(\.\d+){4,}|\d+\.0{6}-.*",
     re.IGNORECASE,
 )
 _UNSAFE = re.compile(r'[<>:"/\\|?*\x00-\x1f\x7f\ud800-\udfff]')
@@ -58,7 +59,7 @@ def claim_for_folder(folder: str, root: str, identity: str) -> Claim:
     telling = [part for index, part in enumerate(telling) if index == 0 or part != telling[index - 1]]
     if telling:
         return Claim("_".join(telling), above[-1] if above else "", (identity, identity + folder))
-    hints = [part for part in below if re.match("st", part, re.IGNORECASE)] or above[-2:-1] or [""]
+    hints = [part for part in below if re.search(r"\d", part)] or above[-2:-1] or [""]
     return Claim(above[-1] if above else "case", hints[0], (identity, identity + folder))
 
 

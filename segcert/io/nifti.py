@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gzip
 import tempfile
 from contextlib import ExitStack
 from dataclasses import replace
@@ -12,6 +11,7 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
+from isal import igzip
 from numpy.typing import DTypeLike
 
 from segcert.io.geometry import affine_ras, from_file_order, is_sheared, to_file_order
@@ -114,7 +114,7 @@ def _start(path: str | PathLike[str], header: nib.Nifti1Header, opened: ExitStac
     file: Any = opened.enter_context(Path(path).open("wb"))  # noqa: SIM115
     if str(path).endswith(".gz"):
         # With no name and time in it, the same voxels always give the same bytes.
-        file = opened.enter_context(gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0))
+        file = opened.enter_context(igzip.IGzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0))
     header.write_to(file)
     return file
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import json
 import os
 import shutil
 import tempfile
@@ -16,6 +17,8 @@ from typing import IO, NamedTuple
 from segcert.errors import InputError
 from segcert.io.limits import MAX_ARCHIVE_BYTES, MAX_ARCHIVE_DEPTH, MAX_MEMBER_BYTES
 
+_RESULT = "result.json"
+_OUTPUT_SUFFIXES = (".nii.gz", ".nii", ".nrrd")
 _SYSTEM_FOLDERS = {"__macosx", "$recycle.bin", "system volume information", "lost+found", "@eadir"}
 
 
@@ -54,9 +57,11 @@ class Source(NamedTuple):
             return _archive(self.path, self.members[:-1]).open(self.members[-1])
         return open(self.path, "rb")  # noqa: PTH123 (a Path for each of 50,000 files is slow)
 
-    def has_changed(self) -> bool:
-        now = Source.of(self.path)
-        return now.modified_ns != self.modified_ns or (not self.members and now.size != self.size)
+    def check_unchanged(self) -> None:
+        """What was learnt from the header would misplace the voxels of any other file."""
+        now = os.stat(self.path)  # noqa: PTH116
+        if now.st_mtime_ns != self.modified_ns or (not self.members and now.st_size != self.size):
+            raise InputError("the file has changed since its header was read. Run the command again.")
 
     @contextmanager
     def on_disk(self) -> Iterator[str]:
@@ -125,12 +130,12 @@ def _walk_folder(root: str, skip: Collection[str]) -> Iterator[Source | Unreadab
         except OSError as error:
             yield Unreadable(Source(folder, 0, 0), cause_of(error))
             continue
-        ours = any(entry.name == "result.json" and _is_result(entry.path) for entry in entries)
-        if ours:
-            continue
+        result = "".join(_read_result(entry.path) for entry in entries if entry.name == _RESULT)
         folders = []
         for entry in entries:
-            if _is_hidden(entry.name):
+            # A result may share a folder with its input, which it then names.
+            is_output = result and entry.name.endswith(_OUTPUT_SUFFIXES) and not _is_named_in(result, entry.path)
+            if is_output or _is_hidden(entry.name):
                 continue
             try:
                 if entry.is_dir():
@@ -149,12 +154,18 @@ def _is_hidden(name: str) -> bool:
     return (name.startswith(".") and name not in (".", "..")) or name.lower() in _SYSTEM_FOLDERS
 
 
-def _is_result(path: str) -> bool:
+def _read_result(path: str) -> str:
+    """The text of a result that segcert wrote; empty for any other file."""
     try:
-        with Path(path).open("rb") as file:
-            return b'"format_version"' in file.read(2**20)
+        with Path(path).open(encoding="utf-8", errors="replace") as file:
+            text = file.read(2**20)
     except OSError:
-        return False
+        return ""
+    return text if '"format_version"' in text else ""
+
+
+def _is_named_in(result: str, path: str) -> bool:
+    return json.dumps(path) in result or json.dumps(path, ensure_ascii=False) in result
 
 
 def _expand(source: Source) -> Iterator[Source | Unreadable]:
@@ -185,15 +196,14 @@ def _list_archive(archive: Source, budget: list[int]) -> list[Source | Unreadabl
     if any(entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for entry in entries):
         # Python cannot read some other methods at all, and unpacks the rest without a bound on memory.
         raise InputError("the archive is packed with another method than Deflate. Unpack it first.")
-    if len({entry.filename for entry in entries}) < len(entries):
+    names = {entry.filename for entry in entries}
+    if len(names) < len(entries):
         raise InputError("the archive holds several files under one name. Export it again.")
-    results = {entry.filename.removesuffix("result.json") for entry in entries}
     found: list[Source | Unreadable] = []
     for entry in sorted(entries, key=lambda entry: entry.filename):
-        parts = entry.filename.replace("\\", "/").split("/")
-        if any(map(_is_hidden, parts)) or (
-            parts[-1].endswith(".nii.gz") and entry.filename[: -len(parts[-1])] in results
-        ):
+        *folders, name = entry.filename.replace("\\", "/").split("/")
+        is_output = name.endswith(_OUTPUT_SUFFIXES) and "/".join([*folders, _RESULT]) in names
+        if is_output or any(map(_is_hidden, [*folders, name])):
             continue
         member = archive._replace(size=entry.file_size, members=(*archive.members, entry.filename))
         if not entry.filename.lower().endswith(".zip"):

@@ -11,11 +11,13 @@ from pydicom.encaps import encapsulate
 from pydicom.pixels import get_decoder
 
 from segcert.errors import InputError
+from segcert.io.dicom.elements import uid_name
 from segcert.io.dicom.headers import PixelFormat
 from segcert.io.dicom.jpeg import read_jpeg_header
 
 MAY_BE_LOSSY = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless, uid.JPEG2000, uid.HTJ2K)
 _JPEG_LOSSLESS = (uid.JPEGLossless, uid.JPEGLosslessSV1)
+_MOST_TRAILING_BYTES = 1024
 _LOSSLESS_PROCESS = 0xC3
 _J2K_START, _END_OF_IMAGE = b"\xff\x4f\xff\x51", b"\xff\xd9"
 
@@ -38,7 +40,7 @@ def check_decoder(syntax: str) -> None:
         return
     if syntax in uid.UncompressedTransferSyntaxes:
         raise ValueError("its pixel data is compressed, and it does not say how")
-    name = uid.UID(syntax).name
+    name = uid_name(syntax)
     stored_as = f"its pixels are stored as {name if name != syntax else 'an unknown transfer syntax'} ({syntax})"
     if syntax not in _PLUGINS:
         raise InputError(f"{stored_as}, for which there is no decoder to install. Export the series uncompressed.")
@@ -49,6 +51,9 @@ def check_decoder(syntax: str) -> None:
 
 def decode(stream: bytes, pixels: PixelFormat) -> np.ndarray:
     """A frame's stored values (row, column), in words of the allocated size."""
+    # Some decoders make up the rest of such a stream, and one takes ten seconds to give up.
+    if pixels.syntax != uid.RLELossless and _END_OF_IMAGE not in stream[-_MOST_TRAILING_BYTES:]:
+        raise ValueError("its compressed image has no end")
     if pixels.syntax in uid.JPEG2000TransferSyntaxes:
         _check_size(_j2k_size(stream), pixels)
     elif pixels.syntax != uid.RLELossless:
@@ -80,8 +85,8 @@ def decode(stream: bytes, pixels: PixelFormat) -> np.ndarray:
 
 def _j2k_size(stream: bytes) -> tuple[int, int, int]:
     start = stream.find(_J2K_START, 0, 4096)
-    if start < 0 or _END_OF_IMAGE not in stream[-64:]:
-        raise ValueError("its JPEG 2000 data is incomplete")
+    if start < 0:
+        raise ValueError("its pixel data is not JPEG 2000")
     right, bottom, left, top, components = struct.unpack_from(">4L16xH", stream, start + 8)
     return bottom - top, right - left, components
 

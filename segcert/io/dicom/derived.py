@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from pydicom import Dataset, uid
+from pydicom.valuerep import DA, TM
 
 from segcert import __version__
 from segcert.errors import InputError
@@ -16,52 +17,58 @@ from segcert.io.dicom.headers import Frame
 from segcert.io.dicom.stack import DicomStack
 from segcert.io.sources import blaming
 
-RESEARCH_ONLY = "Made by research software, not a medical device."
+RESEARCH_ONLY = "Made by research software, not a medical device"
 
-# Required of every image, if only empty; anonymisers often remove them.
-_REQUIRED = [
-    "PatientID",
-    "PatientName",
-    "PatientBirthDate",
-    "PatientSex",
-    "StudyID",
-    "StudyDate",
-    "StudyTime",
-    "AccessionNumber",
-    "ReferringPhysicianName",
-    "PositionReferenceIndicator",
-]
+# What files an object under its patient and study. Each is required, if only empty; anonymisers often remove them.
+_TEXTS = ("PatientID", "PatientName", "StudyID", "AccessionNumber", "ReferringPhysicianName")
+_MOMENTS = {"PatientBirthDate": DA, "StudyDate": DA, "StudyTime": TM}
+_OPTIONAL_TEXTS = ("IssuerOfPatientID", "StudyDescription", "PatientIdentityRemoved", "DeidentificationMethod")
 
 
 def as_dicom(stack: object) -> DicomStack:
     """The stack, if a DICOM object can refer to it."""
     if not isinstance(stack, DicomStack):
         raise InputError("DICOM output refers to the source images, and this scan is not DICOM. Leave the option out.")
+    for frame in stack.frames:
+        if not (frame.sop_uid and frame.series.uid and frame.series.study_uid):
+            raise InputError(
+                f"{frame.source}: it lacks a UID, so DICOM output cannot refer to it. Leave the option out."
+            )
     return stack
 
 
-def source_header(frame: Frame) -> Dataset:
-    """The whole header of a frame's file, with what a derived object must copy from it."""
+def patient_and_study(frame: Frame) -> Dataset:
+    """A valid CT header with the patient and study of a frame's file, whose own header may well not be valid."""
     with blaming(frame.source), frame.source.open() as file:
-        parsed = parse(file)
-        if parsed.error:
-            raise parsed.error
-        dataset = parsed.dataset
-        dataset.SOPClassUID = parsed.sop_class
-        for keyword in ("SOPClassUID", "SOPInstanceUID", "SeriesInstanceUID", "StudyInstanceUID"):
-            if not dataset.get(keyword):
-                raise InputError(f"it has no {keyword}, so DICOM output cannot refer to it. Leave the option out.")
-        for keyword in _REQUIRED:
-            dataset.setdefault(keyword, "")
-    return dataset
+        if (parsed := parse(file)) is None:
+            raise ValueError("it is no longer DICOM")
+        source = parsed.dataset
+        header = Dataset()
+        header.SpecificCharacterSet = "ISO_IR 192"
+        for keyword in _TEXTS + tuple(keyword for keyword in _OPTIONAL_TEXTS if source.get(keyword)):
+            value = source.get(keyword) or ""
+            setattr(header, keyword, list(value) if hasattr(value, "append") else str(value))
+    if "DeidentificationMethod" not in header:
+        header.pop("PatientIdentityRemoved", None)
+    for keyword, kind in _MOMENTS.items():
+        moment = str(source.get(keyword) or "").replace("-", "").replace(":", "")
+        try:
+            kind(moment)
+        except ValueError:
+            moment = ""
+        setattr(header, keyword, moment)
+    header.PatientSex = source.PatientSex if source.get("PatientSex") in ("M", "F", "O") else ""
+    header.SOPClassUID, header.SOPInstanceUID, header.Modality = uid.CTImageStorage, frame.sop_uid, "CT"
+    header.StudyInstanceUID, header.SeriesInstanceUID = frame.series.study_uid, frame.series.uid
+    return header
 
 
-def identity(series_number: int, description: str) -> dict[str, Any]:
-    """highdicom's arguments for a new series of one object."""
+def new_series(frame: Frame, number_offset: int, description: str) -> dict[str, Any]:
+    """highdicom's arguments for a series of one object, which viewers list after the study's own."""
     return {
         "series_instance_uid": uid.generate_uid(),
         "sop_instance_uid": uid.generate_uid(),
-        "series_number": series_number,
+        "series_number": number_offset + (frame.series.number or 0) % 1000,
         "instance_number": 1,
         "series_description": description,
         "manufacturer": "segcert",
@@ -69,6 +76,15 @@ def identity(series_number: int, description: str) -> dict[str, Any]:
         "software_versions": __version__,
         "specific_character_set": "ISO_IR 192",
     }
+
+
+def refer_to(frame: Frame, item: Dataset, *, whole_file: bool = False) -> Dataset:
+    """Points a reference `item` at a frame."""
+    item.ReferencedSOPClassUID = frame.series.sop_class or uid.CTImageStorage
+    item.ReferencedSOPInstanceUID = frame.sop_uid
+    if frame.total > 1 and not whole_file:
+        item.ReferencedFrameNumber = frame.number + 1
+    return item
 
 
 @contextmanager

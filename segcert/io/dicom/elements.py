@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import IO, Any
 
-from pydicom import Dataset, uid
+from pydicom import Dataset, config, uid
 from pydicom.datadict import tag_for_keyword
 from pydicom.filereader import data_element_generator
 from pydicom.tag import BaseTag
@@ -39,25 +39,18 @@ class Parsed:
     error: Exception | None
 
 
-def is_dicom(start: bytes) -> bool:
-    """Knows DICOM by its first 132 bytes: the magic word, or with no preamble a low tag of group 2 or 8."""
-    if start[_PREAMBLE_BYTES : _PREAMBLE_BYTES + 4] == b"DICM" or start[:6] == b"DICM\x02\x00":
-        return True
-    if len(start) < 8 or start[:2] not in (b"\x02\x00", b"\x08\x00", b"\x00\x08"):
-        return False
-    element = int.from_bytes(start[2:4], "big" if start[0] == 0 else "little")
-    return element <= 0x60 and (start[4:6].isalpha() or int.from_bytes(start[4:8], "little") <= 256)
-
-
 @cache
 def tag_of(keyword: str) -> BaseTag:
     return BaseTag(tag_for_keyword(keyword) or 0)
 
 
-def parse(file: IO[bytes], wanted: Iterable[BaseTag] | None = None) -> Parsed:
-    """Reads the `wanted` elements, or all. Unlike `dcmread`, it keeps what came before any damage."""
+def parse(file: IO[bytes], wanted: Iterable[BaseTag] | None = None) -> Parsed | None:
+    """The `wanted` elements, or all; None if the file is not DICOM. Unlike `dcmread`, it keeps what precedes damage."""
     head = file.read(_PREAMBLE_BYTES + 4)
-    file.seek(_PREAMBLE_BYTES + 4 if head[_PREAMBLE_BYTES:] == b"DICM" else 4 if head[:4] == b"DICM" else 0)
+    after_magic = _PREAMBLE_BYTES + 4 if head[_PREAMBLE_BYTES:] == b"DICM" else 4 if head[:4] == b"DICM" else 0
+    if not after_magic and not _starts_with_element(head):
+        return None
+    file.seek(after_magic)
     meta: dict[Any, Any] = {}
     elements: dict[Any, Any] = {}
     spans = []
@@ -69,8 +62,7 @@ def parse(file: IO[bytes], wanted: Iterable[BaseTag] | None = None) -> Parsed:
         return bool(spans)
 
     try:
-        for element in data_element_generator(file, _is_implicit(file), True, lambda tag, *_: tag >> 16 > 2):
-            meta[element.tag] = element
+        _collect(meta, data_element_generator(file, _is_implicit(file), True, lambda tag, *_: tag >> 16 > 2))
         syntax, start = text(Dataset(meta), "TransferSyntaxUID"), file.tell()
         if syntax == uid.DeflatedExplicitVRLittleEndian:
             file = io.BytesIO(inflate(file, _LONGEST_DEFLATED_HEADER))
@@ -80,20 +72,24 @@ def parse(file: IO[bytes], wanted: Iterable[BaseTag] | None = None) -> Parsed:
             syntax = uid.ExplicitVRBigEndian if _peek(file)[:2] == b"\x00\x08" else uid.ExplicitVRLittleEndian
         little = syntax != uid.ExplicitVRBigEndian
         tags = None if wanted is None else list(wanted)
-        for element in data_element_generator(file, implicit, little, at_pixels, specific_tags=tags):
-            if element.is_raw and element.length != UNDEFINED_LENGTH and len(element.value or b"") < element.length:
-                raise EOFError("it ends within its header")
-            elements[element.tag] = element
+        _collect(elements, data_element_generator(file, implicit, little, at_pixels, specific_tags=tags))
     except Exception as caught:
         error = caught
     dataset = Dataset(elements)
     sop_class = text(dataset, "SOPClassUID") or text(Dataset(meta), "MediaStorageSOPClassUID")
+    if not after_magic and not sop_class and not text(dataset, "StudyInstanceUID"):
+        return None
     return Parsed(dataset, syntax, sop_class, start, spans[0] if spans else None, error)
 
 
 def inflate(file: IO[bytes], length: int) -> bytes:
     """At most `length` bytes of a deflated data set, however far it would unpack."""
-    return zlib.decompressobj(-zlib.MAX_WBITS).decompress(file.read(), length)
+    return zlib.decompressobj(-zlib.MAX_WBITS).decompress(file.read(length + length // 100 + 1024), length)
+
+
+def uid_name(value: str) -> str:
+    """What the standard calls a UID; the UID itself if it is private or invalid."""
+    return uid.UID(value, validation_mode=config.IGNORE).name
 
 
 def raw(dataset: Dataset, keyword: str) -> Any:
@@ -133,6 +129,21 @@ def optional_number(dataset: Dataset, keyword: str) -> float | None:
     except ValueError:
         return None
     return found[0] if found else None
+
+
+def _collect(elements: dict[Any, Any], found: Iterable[Any]) -> None:
+    for element in found:
+        if element.is_raw and element.length != UNDEFINED_LENGTH and len(element.value or b"") < element.length:
+            raise EOFError("it ends within its header")
+        elements[element.tag] = element
+
+
+def _starts_with_element(head: bytes) -> bool:
+    """With no preamble, DICOM starts with a low tag of group 2 or 8, and its VR or a short length."""
+    if len(head) < 8 or head[:2] not in (b"\x02\x00", b"\x08\x00", b"\x00\x08"):
+        return False
+    element = int.from_bytes(head[2:4], "big" if head[0] == 0 else "little")
+    return element <= 0x60 and (head[4:6].isalpha() or int.from_bytes(head[4:8], "little") <= 256)
 
 
 def _peek(file: IO[bytes]) -> bytes:

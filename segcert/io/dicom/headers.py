@@ -10,12 +10,11 @@ from typing import NamedTuple
 from pydicom import Dataset, uid
 
 from segcert.errors import InputError
-from segcert.io.dicom.elements import Parsed, is_dicom, numbers, optional_number, parse, raw, tag_of, text
+from segcert.io.dicom.elements import Parsed, numbers, optional_number, parse, raw, tag_of, text, uid_name
 from segcert.io.limits import check_size
 from segcert.io.sources import Source, cause_of
 
 CT_CLASSES = (uid.CTImageStorage, uid.EnhancedCTImageStorage, uid.LegacyConvertedEnhancedCTImageStorage)
-_DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")
 
 # What every file of a series repeats, and is therefore converted once.
 _SERIES_KEYWORDS = [
@@ -143,12 +142,13 @@ class Frame(NamedTuple):
 
 
 class Header(NamedTuple):
-    """One DICOM file. It has no frames if it is not an image or has a `fault`; damage may leave its series unknown."""
+    """One file. It has no frames if it is not an image or has a `fault`, and damage may leave its series unknown."""
 
     source: Source
     series: Series | None
     frames: tuple[Frame, ...] = ()
     fault: str | None = None
+    is_dicom: bool = True
 
 
 class HeaderReader:
@@ -157,21 +157,18 @@ class HeaderReader:
     def __init__(self) -> None:
         self._known: dict[tuple[object, ...], tuple[Series, PixelFormat]] = {}
 
-    def read(self, source: Source) -> Header | None:
-        """The file's header, or None if it is not DICOM. Damage is reported in the header, never raised."""
+    def read(self, source: Source) -> Header:
+        """The file's header. Damage is reported in it, and never raised."""
         series = None
         try:
             with source.open() as file, warnings.catch_warnings():
                 # pydicom warns of every harmless breach of the standard, and quotes the value, be it a name.
                 warnings.simplefilter("ignore")
-                if not is_dicom(file.read(132)):
-                    if source.name.lower().endswith(_DICOM_SUFFIXES):
-                        raise ValueError("it has no DICOM header" if source.size else "it is empty")
-                    return None
-                file.seek(0)
-                parsed = parse(file, _WANTED)
+                if (parsed := parse(file, _WANTED)) is None:
+                    cause = ValueError("it has no DICOM header" if source.size else "it is empty")
+                    return Header(source, None, fault=cause_of(cause), is_dicom=False)
                 series, pixels = self._describe(parsed, parsed.dataset)
-                if not _should_be_image(series):
+                if not _should_be_image(series, has_pixels=parsed.pixel_span is not None):
                     return Header(source, series)
                 if parsed.error:
                     raise parsed.error
@@ -216,14 +213,14 @@ class HeaderReader:
         return tuple(frames)
 
 
-def _should_be_image(series: Series) -> bool:
+def _should_be_image(series: Series, *, has_pixels: bool) -> bool:
     """False for reports, plans, structure sets, directories, and images that are the result of an analysis."""
     if series.modality in ("SR", "PR", "KO", "DOC", "SEG", "REG") or series.modality.startswith("RT"):
         return False
-    name = uid.UID(series.sop_class).name
+    name = uid_name(series.sop_class)
     if name == series.sop_class:
         # An absent or private class: only a header that got as far as its series can be taken for a non-image.
-        return not series.uid or not series.sop_class
+        return not series.uid or not series.sop_class or (has_pixels and series.modality == "CT")
     return "Image Storage" in name
 
 

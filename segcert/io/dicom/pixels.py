@@ -9,7 +9,6 @@ import numpy as np
 from pydicom import uid
 from pydicom.encaps import generate_frames
 
-from segcert.errors import InputError
 from segcert.io.dicom.codecs import check_decoder, decode
 from segcert.io.dicom.elements import UNDEFINED_LENGTH, inflate
 from segcert.io.dicom.headers import Frame, PixelFormat
@@ -44,8 +43,7 @@ def read_frames(frames: Sequence[Frame]) -> Iterator[np.ndarray]:
     """The rescaled values of some frames of one file, with declared padding set below any real value."""
     first = frames[0]
     pixels, (offset, length), size = first.pixels, first.span, _frame_bytes(first.pixels)
-    if first.source.has_changed():
-        raise InputError("the file has changed since its header was read. Run the command again.")
+    first.source.check_unchanged()
     with first.source.open() as raw:
         # An archive's checksum is tested only when a member is read to its end.
         file = io.BytesIO(raw.read()) if first.source.members else raw

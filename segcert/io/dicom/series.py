@@ -6,12 +6,13 @@ import hashlib
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydicom import Dataset, FileMetaDataset, uid
 from pydicom.valuerep import format_number_as_ds
 
-from segcert.io.volume import Volume
+from segcert.io.volume import Grid, Volume
 
 # Attributes that a CT image must have, and that may be empty.
 _UNKNOWN = [
@@ -44,7 +45,6 @@ def ct_datasets(volume: Volume) -> Iterable[Dataset]:
     def made_uid(role: object) -> str:
         return uid.generate_uid(entropy_srcs=[digest, str(role)])
 
-    row_mm, column_mm = np.linalg.norm(grid.row_step_lps), np.linalg.norm(grid.column_step_lps)
     shared = {
         **dict.fromkeys(_UNKNOWN, ""),
         "SpecificCharacterSet": "ISO_IR 192",
@@ -62,12 +62,8 @@ def ct_datasets(volume: Volume) -> Iterable[Dataset]:
         "FrameOfReferenceUID": made_uid("frame of reference"),
         "SeriesNumber": 1 if info.series_number is None else info.series_number,
         "AcquisitionNumber": 1,
-        "KVP": _decimals([info.kvp]) if info.kvp else None,
-        "SliceThickness": _decimals([info.slice_thickness_mm or grid.lone_step_mm]),
-        "ImageOrientationPatient": _decimals([*grid.column_step_lps / column_mm, *grid.row_step_lps / row_mm]),
-        "PixelSpacing": _decimals([row_mm, column_mm]),
-        "Rows": grid.rows,
-        "Columns": grid.columns,
+        "KVP": decimals([info.kvp]) if info.kvp else None,
+        **plane_attributes(grid, info.slice_thickness_mm),
         "SamplesPerPixel": 1,
         "PhotometricInterpretation": "MONOCHROME2",
         "BitsAllocated": 16,
@@ -84,12 +80,25 @@ def ct_datasets(volume: Volume) -> Iterable[Dataset]:
         dataset.update(shared)
         dataset.SOPInstanceUID = made_uid(index)
         dataset.InstanceNumber = index + 1
-        dataset.ImagePositionPatient = _decimals(grid.origins_lps[index])
+        dataset.ImagePositionPatient = decimals(grid.origins_lps[index])
         dataset.add_new("PixelData", "OW", plane.tobytes())
         dataset.file_meta = FileMetaDataset()
         dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
         yield dataset
 
 
-def _decimals(values: Iterable[float | np.floating]) -> list[str]:
+def plane_attributes(grid: Grid, thickness_mm: float | None) -> dict[str, Any]:
+    """The size and direction of a slice, by DICOM keyword."""
+    row_mm, column_mm = np.linalg.norm(grid.row_step_lps), np.linalg.norm(grid.column_step_lps)
+    return {
+        "SliceThickness": decimals([thickness_mm or grid.lone_step_mm])[0],
+        "ImageOrientationPatient": decimals([*grid.column_step_lps / column_mm, *grid.row_step_lps / row_mm]),
+        "PixelSpacing": decimals([row_mm, column_mm]),
+        "Rows": grid.rows,
+        "Columns": grid.columns,
+    }
+
+
+def decimals(values: Iterable[float | np.floating]) -> list[str]:
+    """Numbers as decimal strings, which may have at most 16 characters."""
     return [format_number_as_ds(round(float(value), 8) + 0.0) for value in values]

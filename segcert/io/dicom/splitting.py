@@ -136,34 +136,50 @@ _PASS_MARKS: tuple[Callable[[Frame], Any], ...] = (
 def _separate(slices: list[Slice], marks: Sequence[Callable[[Frame], Any]]) -> list[Pile]:
     if not marks:
         return _separate_by_order(slices)
-    mark = marks[0]
-    pieces = sorted(group_by(slices, lambda item: mark(item.frame)), key=lambda piece: mark(piece[0].frame))
-    # Marks also change within one pass: an axial scan numbers each rotation as an acquisition.
-    if _repeats(slices) > 1 or (min(map(len, pieces)) > 2 and _interleaved(pieces)):
-        return [pile for joined in _join(pieces) for pile in _separate(joined, marks[1:])]
-    return _separate(slices, marks[1:])
+    pieces, repeats = _pieces(slices, marks[0]), _repeats(slices)
+    # A mark that changes with every slice tells nothing here.
+    telling = len(pieces) <= max(repeats, len(slices) * 2 // 3)
+    passes = _join(pieces) if repeats > 1 and telling else _offset_passes(pieces) if repeats == 1 else None
+    return [pile for piece in passes or [slices] for pile in _separate(piece, marks[1:])]
 
 
 def _separate_by_order(slices: list[Slice]) -> list[Pile]:
     """With nothing else to go by, a pass ends where the table turns back, in the order of instance numbers or time."""
 
     def order(item: Slice) -> Any:
-        return _last_if_none(item.frame.instance), item.frame.number, item.frame.time
+        frame = item.frame
+        return _last_if_none(frame.instance), frame.number, frame.time, _last_if_none(frame.acquisition)
 
-    repeats = _repeats(slices)
+    repeats, times = _repeats(slices), _pieces(slices, lambda frame: frame.time)
     sweeps = _sweeps(sorted(slices, key=order))
     if repeats == 1:
-        offset_passes = not _is_even(slices) and all(len(sweep) > 2 and _is_even(sweep) for sweep in sweeps)
-        return [Pile(joined) for joined in (_join(sweeps) if offset_passes else [slices])]
-    times = group_by(slices, lambda item: item.frame.time)
+        # Instance numbers are too often wrong to break up a stack that is even.
+        passes = _offset_passes(times) or (None if _is_even(slices) else _offset_passes(sweeps, only_even=True))
+        return [Pile(piece) for piece in passes or [slices]]
     if len(times) == repeats and all(_repeats(piece) == 1 for piece in times):
-        return [Pile(piece) for piece in sorted(times, key=lambda piece: piece[0].frame.time)]
-    orderly = len(set(map(order, slices))) == len(slices) and len(sweeps) <= repeats + 1
-    if orderly:
+        return [Pile(piece) for piece in times]
+    if len(set(map(order, slices))) == len(slices) and len(sweeps) <= repeats + 1:
         return [Pile(layer) for sweep in _join(sweeps) for layer in _layers(sweep, order)]
     timed = len({(item.place, item.frame.time) for item in slices}) == len(slices)
     layers = _layers(slices, lambda item: (item.frame.time, order(item), str(item.frame.source)))
     return [Pile(layer, guessed=not timed) for layer in layers]
+
+
+def _pieces(slices: list[Slice], mark: Callable[[Frame], Any]) -> list[list[Slice]]:
+    return sorted(group_by(slices, lambda item: mark(item.frame)), key=lambda piece: mark(piece[0].frame))
+
+
+def _offset_passes(pieces: list[list[Slice]], *, only_even: bool = False) -> list[list[Slice]] | None:
+    """Passes whose slices fall between each other's, so that no position repeats; None if there are none.
+
+    Marks also change within one pass: an axial scan numbers each rotation as an acquisition.
+    """
+    if not any(after[0] < before[1] for before, after in pairwise(sorted(map(_extent, pieces)))):
+        return None
+    passes = _join(pieces)
+    substantial = sum(len(piece) for piece in pieces if len(piece) > 2) >= 0.8 * sum(map(len, pieces))
+    even = all(len(piece) > 2 and _is_even(piece) for piece in passes)
+    return passes if even or (substantial and not only_even) else None
 
 
 def _repeats(slices: list[Slice]) -> int:
@@ -177,10 +193,6 @@ def _is_even(slices: list[Slice]) -> bool:
 
 def _extent(slices: list[Slice]) -> tuple[int, int]:
     return min(item.place for item in slices), max(item.place for item in slices)
-
-
-def _interleaved(pieces: list[list[Slice]]) -> bool:
-    return any(after[0] < before[1] for before, after in pairwise(sorted(map(_extent, pieces))))
 
 
 def _join(pieces: list[list[Slice]]) -> list[list[Slice]]:
@@ -203,8 +215,11 @@ def _sweeps(slices: list[Slice]) -> list[list[Slice]]:
     for before, item in pairwise(slices):
         move = item.place - before.place
         if move * heading < 0:
-            sweeps.append([])
-            heading = 0
+            # Scanned to and fro, the position at the turn ends one pass and starts the next.
+            last = [earlier.place for earlier in sweeps[-1][-3:]]
+            turned = len(last) == 3 and last[0] != last[1] == last[2]
+            sweeps.append([sweeps[-1].pop()] if turned else [])
+            heading = move if turned else 0
         else:
             heading = move or heading
         sweeps[-1].append(item)

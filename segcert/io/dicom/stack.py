@@ -17,7 +17,7 @@ from segcert.io.dicom.splitting import Pile, group_by
 from segcert.io.geometry import geometry_flags
 from segcert.io.hounsfield import finish_hounsfield, fits_int16
 from segcert.io.limits import check_size
-from segcert.io.sources import blaming
+from segcert.io.sources import Source, blaming
 from segcert.io.volume import GAP_RATIO, THICKEST_SLICE_MM, Grid, ScanInfo, Volume
 
 _COSINE_TOLERANCE = 0.02
@@ -26,11 +26,17 @@ _SUPINE = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
 
 @dataclass(eq=False)
 class DicomStack:
-    """Parallel slices from one pass of one series, ordered along their normal. `id` selects it in `--series`."""
+    """Parallel slices from one pass of one series, ordered along their normal.
+
+    Attributes:
+        id: what selects the stack in `--series`.
+        passed_over: damaged files of the study that do not seem to belong to the stack.
+    """
 
     id: str
     pile: Pile
     why_chosen: str | None = None
+    passed_over: tuple[Source, ...] = ()
 
     @cached_property
     def frames(self) -> list[Frame]:
@@ -112,7 +118,7 @@ class DicomStack:
         copies = [(row, copy) for row, item in enumerate(slices) for copy in item.copies]
         flags += _compare_copies(copies, voxels)
         with blaming(slices[0].frame.source if len(slices) == 1 else self.where):
-            finish_hounsfield(voxels)
+            flags += finish_hounsfield(voxels)
         return Volume(voxels, self.grid.take(chosen), self.info, tuple(flags))
 
     @cached_property
@@ -130,6 +136,9 @@ class DicomStack:
         if self.pile.guessed:
             message = "The series repeats positions, and its headers do not say which pass each slice belongs to."
             flags.append(Flag("passes_ambiguous", message, serious=True))
+        if self.passed_over:
+            message = f"{len(self.passed_over)} damaged file(s) were passed over, such as {self.passed_over[0].name}."
+            flags.append(Flag("damaged_file", message, serious=bool(self.grid.gaps_mm())))
         return tuple(flags)
 
 

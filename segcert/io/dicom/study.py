@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from segcert.errors import InputError
 from segcert.io.dicom.choice import choose, why_unusable
 from segcert.io.dicom.headers import CT_CLASSES, Header
-from segcert.io.dicom.splitting import split_study
+from segcert.io.dicom.splitting import Pile, split_study
 from segcert.io.dicom.stack import DicomStack
 
 _MOST_LISTED = 4
@@ -21,11 +21,11 @@ class Study:
         self.damaged = [header for header in headers if header.fault]
         self.stacks: list[DicomStack] = []
         groups = split_study([frame for header in headers for frame in header.frames])
-        by_number: dict[int | None, list] = {}
+        by_number: dict[int | None, list[Pile]] = {}
         for piles in groups:
             by_number.setdefault(piles[0].slices[0].frame.series.number, []).extend(piles)
         for number, piles in by_number.items():
-            name = "none" if number is None else str(number)
+            name = "unnumbered" if number is None else str(number)
             for index, pile in enumerate(piles, 1):
                 self.stacks.append(DicomStack(f"{name}:{index}" if len(piles) > 1 else name, pile))
         self._faults = {stack.id: fault for stack in self.stacks if (fault := why_unusable(stack))}
@@ -34,22 +34,18 @@ class Study:
         self, series: str | int | None = None, z: float | None = None
     ) -> tuple[DicomStack | None, dict[str, str]]:
         """The stack to use, if any, and by id the reason for or against each: a sentence without its "it"."""
-        reasons = dict(self._faults)
-        asked = self.stacks if series is None else self._matching(str(series).strip())
-        reasons |= {s.id: f"is not series {series}" for s in self.stacks if s not in asked and s.id not in reasons}
+        asked = set(self._matching(series))
+        reasons = {stack.id: f"is not series {series}" for stack in self.stacks if stack not in asked} | self._faults
         usable = [stack for stack in self.stacks if stack.id not in reasons]
-        if z is not None and (reaching := [stack for stack in usable if _reaches(stack, z)]):
-            reasons |= {stack.id: f"does not reach z = {z:g} mm" for stack in usable if stack not in reaching}
-            only = "is the only stack that reaches that z" if len(reaching) == 1 < len(usable) else None
-            usable = reaching
-        else:
-            only = None
         if not usable:
             return None, reasons
-        best, verdicts = choose(usable)
-        if len(usable) == 1 and (series is not None or only):
-            verdicts[best.id] = only or "was asked for"
-        return best, reasons | verdicts
+        reaching = usable if z is None else [stack for stack in usable if _reaches(stack, z)]
+        best, verdicts = choose(reaching or usable)
+        if len(usable) == 1 and series is not None:
+            verdicts[best.id] = "was asked for"
+        elif len(reaching) == 1 < len(usable):
+            verdicts[best.id] = f"is the only stack that reaches z = {z} mm"
+        return best, reasons | {stack.id: verdicts.get(stack.id, f"does not reach z = {z} mm") for stack in usable}
 
     def open(self, series: str | int | None = None, z: float | None = None) -> DicomStack:
         """The stack to use, once its files have been found whole."""
@@ -62,6 +58,7 @@ class Study:
         self._check_placed(best)
         best.check()
         best.why_chosen = f"Series {best.id} {reasons[best.id]}."
+        best.passed_over = tuple(header.source for header in self.damaged)
         return best
 
     def alternatives(self) -> list[str]:
@@ -73,7 +70,10 @@ class Study:
             ranked.append(best.id)
         return ranked[1:]
 
-    def _matching(self, wanted: str) -> list[DicomStack]:
+    def _matching(self, series: str | int | None) -> list[DicomStack]:
+        if series is None:
+            return self.stacks
+        wanted = str(series).strip()
         number = wanted.lstrip("0") or "0"
         by_id = [s for s in self.stacks if wanted in (s.id, s.series.uid) or number == str(s.series.number)]
         if by_id or wanted.replace(".", "").replace(":", "").isdigit():
@@ -85,7 +85,7 @@ class Study:
         """Damage to a localiser, or to another series that is known from its sound files, changes nothing."""
         series = header.series
         if best is None or series is None:
-            return True
+            return best is None or header.is_dicom
         if series.modality not in ("CT", "") or "LOCALIZER" in series.image_type:
             return False
         if series.sop_class and series.sop_class not in CT_CLASSES and series.sop_class != best.series.sop_class:
@@ -106,7 +106,7 @@ class Study:
                     raise InputError(f"{frame.source}: it {fault}, unlike the rest of its series. Export it again.")
 
     def _why_none(self, series: str | int | None, reasons: dict[str, str]) -> str:
-        asked = self.stacks if series is None else self._matching(str(series).strip())
+        asked = self._matching(series)
         if not asked:
             there = ", ".join(stack.id for stack in self.stacks[:20])
             return f"{self.where}: there is no series {series}, only {there}. `segcert inspect` describes them."

@@ -1,0 +1,130 @@
+"""Times reading a series against SimpleITK, and discovery against the number of files.
+
+python scripts/benchmark_reading.py series [DICOM_FOLDER]
+python scripts/benchmark_reading.py discovery [FILES...]
+"""
+
+from __future__ import annotations
+
+import argparse
+import io
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from segcert.io.cases import find_cases
+from segcert.io.dicom.series import ct_datasets, write_dicom_series
+from segcert.io.scan import read_scan
+from segcert.io.volume import Grid, ScanInfo, Volume
+
+SYNTAXES = {
+    "JPEG Lossless": "JPEGLosslessProcess14_1",
+    "JPEG-LS": "JPEGLSLossless",
+    "JPEG 2000": "JPEG2000Lossless",
+    "RLE": "RLELossless",
+}
+FILES_PER_STUDY = 100
+
+
+def best_time(job: Callable[[], object], repeats: int) -> float:
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        job()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def transcode(paths: list[Path], folder: Path, syntax: str) -> Path:
+    import gdcm
+
+    folder.mkdir()
+    for path in paths:
+        reader, change, writer = gdcm.ImageReader(), gdcm.ImageChangeTransferSyntax(), gdcm.ImageWriter()
+        reader.SetFileName(str(path))
+        reader.Read()
+        change.SetTransferSyntax(gdcm.TransferSyntax(getattr(gdcm.TransferSyntax, syntax)))
+        change.SetInput(reader.GetImage())
+        change.Change()
+        writer.SetFileName(str(folder / path.name))
+        writer.SetFile(reader.GetFile())
+        writer.SetImage(change.GetOutput())
+        writer.Write()
+    return folder
+
+
+def compare(name: str, folder: Path, repeats: int) -> None:
+    import SimpleITK as sitk
+
+    def with_simpleitk() -> sitk.Image:
+        reader = sitk.ImageSeriesReader()
+        reader.SetFileNames(reader.GetGDCMSeriesFileNames(str(folder)))
+        return reader.Execute()
+
+    scan, image = read_scan(folder), with_simpleitk()
+    theirs = sitk.GetArrayViewFromImage(image)
+    if not np.array_equal(scan.voxels.clip(-1000), theirs.clip(-1000)):
+        raise SystemExit(f"{name}: the two readers disagree")
+    z = float(np.median(scan.grid.z_mm))
+    whole, other = best_time(lambda: read_scan(folder), repeats), best_time(with_simpleitk, repeats)
+    one = best_time(lambda: read_scan(folder, z=z), repeats)
+    print(f"| {name} | {len(theirs)} | {whole:.3f} | {other:.3f} | {whole / other:.2f} | {one:.3f} |", flush=True)
+
+
+def series(folder: Path | None, scratch: Path, compressed_slices: int, repeats: int) -> None:
+    if folder is None:
+        from segcert.training.phantom_scan import make_phantom_scan
+
+        write_dicom_series(make_phantom_scan(0), folder := scratch / "phantom")
+    print(
+        "| stored as | slices | segcert (s) | SimpleITK (s) | ratio | one slice by z (s) |\n|---|---|---|---|---|---|"
+    )
+    compare("uncompressed", folder, repeats)
+    paths = sorted(Path(file) for file in find_cases(folder)[0].files)[:compressed_slices]
+    for name, syntax in SYNTAXES.items():
+        compare(name, transcode(paths, scratch / syntax, syntax), repeats)
+
+
+def discovery(counts: list[int], scratch: Path) -> None:
+    """Studies of 100 tiny slices each: only headers are read, so the size of the image does not matter."""
+    grid, mark = Grid.axial((FILES_PER_STUDY, 8, 8), (3, 1, 1)), "9999999999"
+    info = ScanInfo(patient_id=mark, study_uid=f"1.2.{mark}", series_uid=f"1.3.{mark}")
+    templates = []
+    for dataset in ct_datasets(Volume(np.zeros(grid.shape, np.int16), grid, info)):
+        dataset.save_as(buffer := io.BytesIO(), enforce_file_format=True)
+        templates.append(buffer.getvalue())
+    print("| files | cases | seconds | ms a file |\n|---|---|---|---|")
+    written = 0
+    for count in sorted(counts):
+        for study in range(written, count // FILES_PER_STUDY):
+            (folder := scratch / f"patient{study}").mkdir()
+            for index, template in enumerate(templates):
+                (folder / f"IM{index}").write_bytes(template.replace(mark.encode(), b"%d" % (10**9 + study)))
+        written = count // FILES_PER_STUDY
+        start = time.perf_counter()
+        cases = find_cases(scratch)
+        seconds, files = time.perf_counter() - start, sum(len(case.files) for case in cases)
+        print(f"| {files:,} | {len(cases)} | {seconds:.2f} | {1000 * seconds / files:.3f} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    jobs = parser.add_subparsers(dest="job", required=True)
+    reading = jobs.add_parser("series")
+    reading.add_argument("folder", nargs="?", type=Path, help="one evenly stepped series; by default a phantom")
+    reading.add_argument("--compressed-slices", type=int, default=30)
+    reading.add_argument("--repeats", type=int, default=3)
+    jobs.add_parser("discovery").add_argument("files", nargs="*", type=int, default=[5000, 50000])
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        if options.job == "series":
+            series(options.folder, Path(scratch), options.compressed_slices, options.repeats)
+        else:
+            discovery(options.files, Path(scratch))
+
+
+if __name__ == "__main__":
+    main()
