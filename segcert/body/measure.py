@@ -9,16 +9,16 @@ import numpy as np
 
 from segcert.body.ranges import area_range_cm2
 from segcert.io.volume import Grid
-from segcert.tissues import HU_RANGES
+from segcert.tissues import HU_RANGES, TISSUE_NAMES
 
 
 @dataclass(frozen=True)
 class Amount:
-    """How much of one tissue there is. `mean_hu` is None where there is none."""
+    """How much of one tissue there is. `mean_hu` is None where there is none, and the range where it is not known."""
 
     area_cm2: float
-    area_low_cm2: float
-    area_high_cm2: float
+    area_low_cm2: float | None
+    area_high_cm2: float | None
     mean_hu: float | None
 
 
@@ -35,6 +35,7 @@ def measure_slice(
 
     Args:
         probabilities: (class, row, column), which give each area its range. Without them the range is the area.
+            Ranges are fitted for the five tissues, so a model with other classes gets none.
         hu_cut: counts only voxels within their tissue's Hounsfield range, for the tissues that have one.
     """
     amounts = {}
@@ -47,16 +48,23 @@ def measure_slice(
                 possible = probabilities * in_range
                 possible[0, ~in_range] = 1
         area = int(np.count_nonzero(mask)) * pixel_area_mm2 / 100
-        low, high = (area, area) if possible is None else area_range_cm2(possible, label, pixel_area_mm2)
         mean_hu = float(hu[mask].mean(dtype=np.float64)) if area else None
-        amounts[name] = Amount(area, min(float(low), area), max(float(high), area), mean_hu)
+        if possible is None:
+            amounts[name] = Amount(area, area, area, mean_hu)
+        elif tuple(class_names) == TISSUE_NAMES:
+            low, high = area_range_cm2(possible, label, pixel_area_mm2)
+            amounts[name] = Amount(area, min(low, area), max(high, area), mean_hu)
+        else:
+            amounts[name] = Amount(area, None, None, mean_hu)
     return amounts
 
 
 def average(amounts: Sequence[Amount], depths_mm: np.ndarray) -> Amount:
     """The mean over some slices: areas weighted by each slice's depth, and Hounsfield units by volume."""
-    areas = np.array([(amount.area_cm2, amount.area_low_cm2, amount.area_high_cm2) for amount in amounts])
+    areas = np.array([(amount.area_cm2, amount.area_low_cm2, amount.area_high_cm2) for amount in amounts], float)
     area, low, high = np.average(areas, axis=0, weights=depths_mm).tolist()
+    if np.isnan(low):
+        low = high = None
     hu = [amount.mean_hu or 0.0 for amount in amounts]
     return Amount(area, low, high, float(np.average(hu, weights=areas[:, 0] * depths_mm)) if area else None)
 

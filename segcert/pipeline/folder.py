@@ -6,12 +6,14 @@ checksums, and only a file that still matches its entry is ever deleted.
 
 from __future__ import annotations
 
+import gzip
 import os
 import shutil
 import uuid
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -21,9 +23,10 @@ from filelock import FileLock, Timeout
 from segcert.errors import InputError
 from segcert.pipeline.result import FORMAT_VERSION, RESULT_FILE, Result, read_record, read_result, write_record
 
-__all__ = ["OutputFolder", "is_unchanged", "is_whole", "read_result"]
+__all__ = ["OutputFolder", "is_unchanged", "is_whole", "read_result", "resized_files"]
 
 _LOCK, _WORK, _TABLES_RECORD = ".segcert.lock", ".segcert-work", ".segcert.json"
+_BLOCK_BYTES = 2**20
 
 
 class OutputFolder:
@@ -122,9 +125,21 @@ class OutputFolder:
 
 
 def is_whole(case_folder: Path, result: Result) -> bool:
-    """Whether every file that `result` lists is there, and not left empty by a power cut."""
-    files = [case_folder / name for name in result.get("files", {})]
-    return bool(files) and all(file.is_file() and file.stat().st_size > 0 for file in files)
+    """Whether every file that `result` lists is there and not cut short. One that someone has edited still counts."""
+    try:
+        for path in resized_files(case_folder, result):
+            with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
+                if not sum(map(len, iter(partial(file.read, _BLOCK_BYTES), b""))):
+                    return False
+    except (OSError, EOFError, zlib.error):
+        return False
+    return bool(result.get("files"))
+
+
+def resized_files(case_folder: Path, result: Result) -> list[Path]:
+    """The files whose size is no longer what segcert wrote: a check that is quick enough for every run."""
+    sizes = {case_folder / name: entry["bytes"] for name, entry in result.get("files", {}).items()}
+    return [path for path, size in sizes.items() if not path.is_file() or path.stat().st_size != size]
 
 
 def _retire(old: Path, target: Path) -> None:
@@ -148,7 +163,7 @@ def _list_files(folder: Path) -> dict[str, dict[str, int]]:
 def _entry(path: Path) -> dict[str, int]:
     checksum = 0
     with path.open("rb") as file:
-        while block := file.read(2**20):
+        while block := file.read(_BLOCK_BYTES):
             checksum = zlib.crc32(block, checksum)
         return {"bytes": file.tell(), "crc32": checksum}
 

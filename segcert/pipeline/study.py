@@ -17,7 +17,7 @@ from segcert.io.cases import Case, find_cases
 from segcert.io.images import IMAGE_SUFFIXES
 from segcert.pipeline.cluster import run_on_dask
 from segcert.pipeline.corrections import keep_correction, match_masks
-from segcert.pipeline.folder import OutputFolder, is_whole
+from segcert.pipeline.folder import OutputFolder, is_whole, resized_files
 from segcert.pipeline.job import Job, Outcome, run_job
 from segcert.pipeline.patients import read_patients
 from segcert.pipeline.result import RESULT_FILE, read_result
@@ -83,11 +83,11 @@ class Study:
             finally:
                 work.bring_up_to_date([case for case in later if not work.has_failed(case)])
                 rows = write_tables(output, cases, patients, self.tables)
-            _mention_other_cases(output.path, cases, listener)
+            _mention_what_the_tables_leave_out(output.path, cases, listener)
         return Summary(rows, len(work.done), len(work.unusable) == len(cases))
 
     def _cases(self, listener: Listener) -> list[Case]:
-        cases = find_cases(self.inputs, progress=listener.saw_file)
+        cases = find_cases(self.inputs, skip=[self.out], progress=listener.saw_file)
         # Masks are often kept beside their scans, where they would pass for scans themselves.
         given = [path.resolve() for path in (self.settings.vertebrae, *self.labels) if path]
         given = [path for path in given if not any(root.resolve().is_relative_to(path) for root in self.inputs)]
@@ -204,7 +204,11 @@ def _listing(path: Path | None) -> list[tuple[str, int, int]]:
     return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()]
 
 
-def _mention_other_cases(out: Path, cases: Sequence[Case], listener: Listener) -> None:
+def _mention_what_the_tables_leave_out(out: Path, cases: Sequence[Case], listener: Listener) -> None:
+    for case in cases:
+        for path in resized_files(out / case.name, read_result(out / case.name) or {}):
+            if path.name == "labels.nii.gz":
+                listener.warn(f"{path} was edited, but the tables hold the earlier numbers. Give it with --labels.")
     others = sorted({path.parent.name for path in out.glob(f"*/{RESULT_FILE}")} - {case.name for case in cases})
     if others:
         listener.warn(

@@ -81,7 +81,8 @@ def _record(folder: Path, case: Case, patient: Patient | None, options: TableOpt
         tissue["index"] = patient.index(tissue["area_cm2"])
 
     muscle, cutoffs = record.get("tissues", {}).get("muscle", {}), CUTOFFS[options.cutoffs]
-    low, high = patient.index(muscle.get("area_low_cm2")), patient.index(muscle.get("area_high_cm2"))
+    ends = ("area_cm2", "area_cm2") if muscle.get("area_low_cm2") is None else ("area_low_cm2", "area_high_cm2")
+    low, high = (patient.index(muscle.get(end)) for end in ends)
     # The cut-offs are for L3, so they do not apply to the mean of a whole scan, which has no area.
     mean_hu = None if muscle.get("area_cm2") is None else muscle["mean_hu"]
     index_cutoff, hu_cutoff = cutoffs.muscle_index(patient.sex, patient.bmi), cutoffs.muscle_hu(patient.bmi)

@@ -1,0 +1,20 @@
+import multiprocessing
+
+import pytest
+
+from segcert.pipeline.workers import Crash, run_on_workers
+from tests.pipeline.helpers import risky_job
+
+
+def test_a_crash_costs_only_the_job_that_crashes_twice(tmp_path):
+    actions = ["", "die", "die once", "", ""]
+    jobs = [(number, action, tmp_path / str(number)) for number, action in enumerate(actions)]
+    outcomes = {job[0]: outcome for job, outcome in run_on_workers(risky_job, jobs, 2)}
+    assert outcomes == {0: 0, 1: Crash("signal 9"), 2: 4, 3: 9, 4: 16}
+    assert not multiprocessing.active_children()
+
+
+def test_an_exception_ends_the_run_and_its_workers():
+    with pytest.raises(OSError, match="No space"):
+        list(run_on_workers(risky_job, [(1, "", ""), (2, "raise", ""), (3, "", "")], 2))
+    assert not multiprocessing.active_children()
