@@ -16,7 +16,8 @@ _SAMPLE_SIZE = 50_000
 
 def finish_hounsfield(voxels: np.ndarray) -> tuple[Flag, ...]:
     """Refuses `voxels` (slice, row, column) if they cannot be Hounsfield units; sets their padding to air, in place."""
-    if voxels.dtype.kind == "f" and not all(np.isfinite(plane).all() for plane in voxels):
+    planes = voxels.transpose(np.argsort(voxels.strides)[::-1])  # In the order of memory.
+    if voxels.dtype.kind == "f" and not all(np.isfinite(plane).all() for plane in planes):
         raise InputError("some values are NaN or infinite, so they are not Hounsfield units. Use the original CT.")
     sample = _sample(voxels)
     if doubt := _why_not_hounsfield(sample):
@@ -24,7 +25,7 @@ def finish_hounsfield(voxels: np.ndarray) -> tuple[Flag, ...]:
             f"its values, {voxels.min():g} to {voxels.max():g}, cannot be Hounsfield units: {doubt}. "
             "Use the original CT, with its rescale slope and intercept."
         )
-    for plane in voxels:
+    for plane in planes:
         if plane.min() <= PADDING_AT_OR_BELOW_HU:
             plane[plane <= PADDING_AT_OR_BELOW_HU] = AIR_HU
     if sample.size and (floor := sample.min()) > _DARKEST_TISSUE_HU and np.mean(sample == floor) > 0.2:
@@ -66,7 +67,8 @@ def _why_not_hounsfield(sample: np.ndarray) -> str | None:
         return "there is no air, and soft tissue seems to lie near +1000"
     if share(-1500, -1080) > 0.1 and soft < 0.02:
         return "soft tissue seems to lie near -1000"
-    if padding.size > 0.1 * sample.size and np.sum(np.abs(padding - np.median(padding)) > 40) > 0.08 * sample.size:
+    # Padding is one value, or after lossy compression many around -3024.
+    if padding.size and (middle := np.median(padding)) < -5000 and np.sum(padding != middle) > 0.08 * sample.size:
         return "much of the image is far darker than air"
     if (dense > 0.05 and soft < 0.05 * dense) or share(10_000, np.inf) > 0.05:
         return "most of the body is far denser than soft tissue"

@@ -120,7 +120,7 @@ class ImageStack:
 
     def read(self, indices: Sequence[int] | None = None) -> Volume:
         if self._whole is None:
-            voxels = np.ascontiguousarray(self.image.read())
+            voxels = self.image.read()
             with blaming(self.image.source):
                 flags = finish_hounsfield(voxels)
             self._whole = Volume(voxels, self.grid, self.info, self.flags + flags)

@@ -29,6 +29,7 @@ RIGHT = {
     "no air in view": lambda hu: np.where(hu < -200, 40, hu),
     "metal": lambda hu: np.where(hu > 600, 30000, hu),
     "heavy noise": lambda hu: hu + np.random.default_rng(0).normal(0, 150, hu.shape),
+    "blurred padding": lambda hu: np.where(hu < -900, np.random.default_rng(0).normal(-3024, 200, hu.shape), hu),
     "mostly padding": lambda hu: np.where(hu < -900, -3024, hu),
 }
 

@@ -130,7 +130,7 @@ _PREFERENCES = (
 
 def choose(stacks: Sequence[DicomStack]) -> tuple[DicomStack, dict[str, str]]:
     """The best of some usable stacks, and by id the reason for or against each."""
-    running, merits, reasons = list(stacks), [], {}
+    running, merits, reasons = list(stacks), [], dict[str, str]()
     for preference in _PREFERENCES:
         if len(running) == 1:
             break

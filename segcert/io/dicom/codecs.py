@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import struct
 import warnings
+from typing import Any
 
 import numpy as np
 from pydicom import uid
@@ -65,21 +66,21 @@ def decode(stream: bytes, pixels: PixelFormat) -> np.ndarray:
             return _checked_words(decode_lossless(stream, header), pixels)
         if pixels.syntax in _JPEG_LOSSLESS:
             raise ValueError("it claims to be JPEG Lossless, and is another kind of JPEG")
+    layout: dict[str, Any] = {
+        "rows": pixels.rows,
+        "columns": pixels.columns,
+        "bits_allocated": pixels.bits_allocated,
+        "bits_stored": pixels.bits_stored,
+        "pixel_representation": int(pixels.signed),
+        "photometric_interpretation": "MONOCHROME2",
+        "samples_per_pixel": 1,
+        "number_of_frames": 1,
+    }
     with warnings.catch_warnings():
         # pydicom only warns of an RLE segment of the wrong length.
         warnings.simplefilter("error", UserWarning)
-        values, _ = get_decoder(pixels.syntax).as_array(
-            encapsulate([stream]),
-            decoding_plugin=_PLUGINS[pixels.syntax][0],
-            rows=pixels.rows,
-            columns=pixels.columns,
-            bits_allocated=pixels.bits_allocated,
-            bits_stored=pixels.bits_stored,
-            pixel_representation=int(pixels.signed),
-            photometric_interpretation="MONOCHROME2",
-            samples_per_pixel=1,
-            number_of_frames=1,
-        )
+        decoder, (plugin, _) = get_decoder(pixels.syntax), _PLUGINS[pixels.syntax]
+        values, _ = decoder.as_array(encapsulate([stream]), decoding_plugin=plugin, **layout)
     return values.astype(pixels.word_type, copy=False)
 
 

@@ -44,7 +44,7 @@ def tag_of(keyword: str) -> BaseTag:
     return BaseTag(tag_for_keyword(keyword) or 0)
 
 
-def parse(file: IO[bytes], wanted: Iterable[BaseTag] | None = None) -> Parsed | None:
+def parse(file: Any, wanted: list[int] | None = None) -> Parsed | None:
     """The `wanted` elements, or all; None if the file is not DICOM. Unlike `dcmread`, it keeps what precedes damage."""
     head = file.read(_PREAMBLE_BYTES + 4)
     after_magic = _PREAMBLE_BYTES + 4 if head[_PREAMBLE_BYTES:] == b"DICM" else 4 if head[:4] == b"DICM" else 0
@@ -71,8 +71,7 @@ def parse(file: IO[bytes], wanted: Iterable[BaseTag] | None = None) -> Parsed | 
         if not syntax:
             syntax = uid.ExplicitVRBigEndian if _peek(file)[:2] == b"\x00\x08" else uid.ExplicitVRLittleEndian
         little = syntax != uid.ExplicitVRBigEndian
-        tags = None if wanted is None else list(wanted)
-        _collect(elements, data_element_generator(file, implicit, little, at_pixels, specific_tags=tags))
+        _collect(elements, data_element_generator(file, implicit, little, at_pixels, specific_tags=wanted))
     except Exception as caught:
         error = caught
     dataset = Dataset(elements)

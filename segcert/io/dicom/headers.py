@@ -65,7 +65,8 @@ _FRAME_KEYWORDS = [
     "SharedFunctionalGroupsSequence",
     "PerFrameFunctionalGroupsSequence",
 ]
-_WANTED = [tag_of(keyword) for keyword in _SERIES_KEYWORDS + _FRAME_KEYWORDS]
+_SERIES_TAGS = {int(tag_of(keyword)) for keyword in _SERIES_KEYWORDS}
+_WANTED = [*_SERIES_TAGS, *(int(tag_of(keyword)) for keyword in _FRAME_KEYWORDS)]
 _FUNCTIONAL_GROUPS = [
     "PixelMeasuresSequence",
     "PlanePositionSequence",
@@ -177,8 +178,8 @@ class HeaderReader:
             return Header(source, series, fault=cause_of(error))
 
     def _describe(self, parsed: Parsed, dataset: Dataset) -> tuple[Series, PixelFormat]:
-        values = (raw(dataset, keyword) for keyword in _SERIES_KEYWORDS)
-        key = (parsed.syntax, parsed.sop_class, *(v if v is None or isinstance(v, bytes) else str(v) for v in values))
+        values = [(int(tag), repr(element.value)) for tag, element in dataset.items() if int(tag) in _SERIES_TAGS]
+        key = (parsed.syntax, parsed.sop_class, text(dataset, "FrameType"), *values)
         if key not in self._known:
             if len(self._known) > 1000:
                 self._known.clear()
@@ -209,7 +210,9 @@ class HeaderReader:
         for number, group in enumerate(groups):
             view = _flatten(shared, group)
             own = self._describe(parsed, view)
-            frames.append(Frame(source, *own, sop_uid, number, *file[5:], *_placement(view)))
+            frames.append(
+                Frame(source, *own, sop_uid, number, total, parsed.start, parsed.pixel_span, *_placement(view))
+            )
         return tuple(frames)
 
 
@@ -299,15 +302,15 @@ def _pixel_format(dataset: Dataset, syntax: str) -> PixelFormat:
 def _placement(dataset: Dataset) -> tuple:
     """The fields of a `Frame` from `position` on."""
     slope, intercept = numbers(dataset, "RescaleSlope", 1), numbers(dataset, "RescaleIntercept", 1)
-    if slope == (0,):
-        raise ValueError("RescaleSlope is 0")
+    if slope == (0,) or (intercept is None and slope not in (None, (1,))):
+        raise ValueError("its RescaleSlope is 0, or has no RescaleIntercept")
     enhanced = tag_of("PerFrameFunctionalGroupsSequence") in dataset
     acquisition = dataset.get("FrameAcquisitionNumber") if enhanced else None
     return (
         numbers(dataset, "ImagePositionPatient", 3),
         numbers(dataset, "ImageOrientationPatient", 6),
         numbers(dataset, "PixelSpacing", 2),
-        ((slope or (1.0,))[0], (intercept or (0.0,))[0]) if slope or intercept else None,
+        (slope[0] if slope else 1.0, intercept[0]) if intercept else None,
         optional_number(dataset, "AcquisitionNumber") if acquisition is None else acquisition,
         dataset.get("TemporalPositionIndex") if enhanced else optional_number(dataset, "TemporalPositionIdentifier"),
         optional_number(dataset, "InstanceNumber"),

@@ -7,12 +7,15 @@ and often not even that. Here the codes must give exactly the image's pixels and
 from __future__ import annotations
 
 import re
+from typing import Any
 
 import numpy as np
 from numba import njit
 
 from segcert.io.dicom.jpeg import JpegHeader
 
+# Left unsigned, samples would wrap round when Numba subtracts them.
+_signed: Any = np.int64
 _HUFFMAN_TABLES, _RESTART_INTERVAL = 0xC4, 0xDD
 _END_OF_DATA = re.compile(rb"\xff[^\x00\xff\xd0-\xd7]")
 _RESTART = re.compile(rb"\xff[\xd0-\xd7]")
@@ -81,7 +84,7 @@ def _decode_rows(data: np.ndarray, table: np.ndarray, predictor: int, first: int
                     buffer = (buffer & 0xFFFFFFFFFFFF) << 8 | (data[position] if position < len(data) else 0)
                     position += 1
                     held += 8
-            entry = np.int64(table[(buffer >> (held - 16)) & 0xFFFF])
+            entry = _signed(table[(buffer >> (held - 16)) & 0xFFFF])
             size = entry & 0xFF
             if entry == 0 or size > 16:
                 return -1
@@ -93,11 +96,11 @@ def _decode_rows(data: np.ndarray, table: np.ndarray, predictor: int, first: int
                 difference = (buffer >> held) & ((1 << size) - 1)
                 difference -= (((difference << 1) >> size) ^ 1) * ((1 << size) - 1)
             if column == 0:
-                guess = np.int64(out[row - 1, 0]) if row else first
+                guess = _signed(out[row - 1, 0]) if row else first
             elif row == 0 or predictor == 1:
                 guess = left
             else:
-                up, corner = np.int64(out[row - 1, column]), np.int64(out[row - 1, column - 1])
+                up, corner = _signed(out[row - 1, column]), _signed(out[row - 1, column - 1])
                 halves = left + ((up - corner) >> 1), up + ((left - corner) >> 1), (left + up) >> 1
                 guess = (up, corner, left + up - corner, halves[0], halves[1], halves[2])[predictor - 2]
             left = (guess + difference) & 0xFFFF

@@ -99,7 +99,7 @@ def _stand_ins(stack: DicomStack, indices: Sequence[int]) -> list[Dataset]:
     """
     frame = stack.frames[indices[0]]
     shared = patient_and_study(frame)
-    shared.update(plane_attributes(stack.grid, stack.series.thickness_mm))
+    shared.update(plane_attributes(stack.grid, stack.series.thickness_mm))  # type: ignore[arg-type]
     shared.FrameOfReferenceUID = frame.series.frame_of_reference or uid.generate_uid(entropy_srcs=[frame.series.uid])
     shared.PositionReferenceIndicator = ""
     shared.LossyImageCompression = "01" if stack.is_lossy else "00"

@@ -77,7 +77,7 @@ def ct_datasets(volume: Volume) -> Iterable[Dataset]:
     }
     for index, plane in enumerate(voxels):
         dataset = Dataset()
-        dataset.update(shared)
+        dataset.update(shared)  # type: ignore[arg-type]
         dataset.SOPInstanceUID = made_uid(index)
         dataset.InstanceNumber = index + 1
         dataset.ImagePositionPatient = decimals(grid.origins_lps[index])

@@ -64,7 +64,7 @@ class Study:
     def alternatives(self) -> list[str]:
         """The ids of the usable stacks after the best one, best first."""
         usable = [stack for stack in self.stacks if stack.id not in self._faults]
-        ranked = []
+        ranked: list[str] = []
         while usable and len(ranked) <= _MOST_LISTED:
             usable.remove(best := choose(usable)[0])
             ranked.append(best.id)

@@ -143,7 +143,7 @@ def test_padding_becomes_air_and_tissue_stays(tmp_path, value, declared):
 
 def test_one_slice_without_its_intercept_is_named(tmp_path):
     slices = [unsigned(item) for item in slices_of(make_scan())]
-    changed(slices[3], RescaleIntercept=None, RescaleSlope=None)
+    changed(slices[3], RescaleIntercept=None)
     save(slices, tmp_path)
     with pytest.raises(InputError, match=r"003\.dcm.*RescaleIntercept"):
         read_scan(tmp_path)

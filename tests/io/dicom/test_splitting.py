@@ -1,7 +1,7 @@
 import shutil
 
 import pytest
-from pydicom import uid
+from pydicom import Dataset, uid
 
 from segcert.io.cases import find_cases
 from segcert.io.scan import read_scan
@@ -68,6 +68,15 @@ def test_phases_of_an_enhanced_file(tmp_path):
     save([enhanced(slices_of(scans[1]) + slices_of(scans[0]), phases=[2, 2, 2, 1, 1, 1])], tmp_path)
     for found, scan in zip(stacks_in(tmp_path), scans, strict=True):
         assert_same_anatomy(found, scan)
+
+
+def test_a_localiser_frame_in_an_enhanced_file(tmp_path):
+    scan = make_scan(4)
+    whole = enhanced(slices_of(scan))
+    for index, group in enumerate(whole.PerFrameFunctionalGroupsSequence):
+        kind = ["ORIGINAL", "PRIMARY", "AXIAL" if index < 3 else "LOCALIZER", "NONE"]
+        group.CTImageFrameTypeSequence = [changed(Dataset(), FrameType=kind)]
+    assert_same_anatomy(read_scan(*save([whole], tmp_path)), scan.read([0, 1, 2]))
 
 
 def test_passes_that_nothing_tells_apart_need_review(tmp_path):
