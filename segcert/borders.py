@@ -128,13 +128,13 @@ def sort_unsure(low: np.ndarray, spacing: Sequence[float] | None = None) -> tupl
 
 
 def marked_share_of_edges(labels: np.ndarray, found: FoundBorders) -> float:
-    """Of the label edges along the last two axes, the share with border or doubt on either side; 1 if there are none."""
+    """Of the label edges along the last two axes, the share with border or doubt on either side; 1 if none."""
     marked, edges, hits = found.mask | found.doubt, 0, 0
     for here, there in list(_neighbours(labels.ndim))[-2:]:
         edge = labels[here] != labels[there]
-        edges += np.count_nonzero(edge)
-        hits += np.count_nonzero(edge & (marked[here] | marked[there]))
-    return float(hits / edges) if edges else 1.0
+        edges += int(np.count_nonzero(edge))
+        hits += int(np.count_nonzero(edge & (marked[here] | marked[there])))
+    return hits / edges if edges else 1.0
 
 
 def _along(axis: int, start: int | None, stop: int | None) -> tuple[slice, ...]:

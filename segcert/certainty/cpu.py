@@ -1,7 +1,8 @@
-"""Hands arrays of any layout to the CPU kernel, on as many threads as torch is set to use."""
+"""Hands arrays of any layout to the CPU kernels, on as many threads as torch is set to use."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -9,8 +10,9 @@ import numpy as np
 import torch
 
 from segcert.certainty import cpu_kernel as kernel
-from segcert.certainty.inputs import Activation, bad_values_message
-from segcert.certainty.layout import inverse, memory_order
+from segcert.certainty.cpu_exact import summarise_block
+from segcert.certainty.inputs import Activation, bad_values_message, float_dtype
+from segcert.certainty.layout import blocks, inverse, memory_order
 
 _MODES = {None: kernel.PROBABILITIES, "softmax": kernel.SOFTMAX, "sigmoid": kernel.SIGMOID}
 _DTYPES = {
@@ -24,7 +26,7 @@ VALUES_PER_TASK = 1 << 21  # Less work than this does not repay starting a threa
 
 
 def fused_maps(values: Any, activation: Activation, detail: bool) -> list[np.ndarray] | None:
-    """The fields of a `Summary` of classes-first `values`, or None if they must go through the definition."""
+    """The fields of a `Summary` of classes-first `values`, or None if they need `exact_maps`."""
     is_tensor = isinstance(values, torch.Tensor)
     if values.dtype not in (_TENSOR_DTYPES if is_tensor else _DTYPES) or values.shape[0] > MOST_CLASSES:
         return None
@@ -40,20 +42,50 @@ def fused_maps(values: Any, activation: Activation, detail: bool) -> list[np.nda
     shape, steps = np.array([(len(array), array.strides[0]), *runs], np.int64).T.copy()
     arguments = array.ctypes.data, dtype, shape, steps, _MODES[activation], _addresses(maps)
     voxels, task = maps[0].size, VALUES_PER_TASK // len(array) // kernel.TILE * kernel.TILE or kernel.TILE
-    starts = iter(range(0, voxels, task))  # Shared, so that a thread on a busy core holds nobody up.
+
+    def run(start: int) -> bool:
+        return kernel.summarise_voxels(*arguments, start, min(start + task, voxels))
+
+    ordinary = _on_threads(run, range(0, voxels, task), most_threads=voxels // task)
+    return [one.transpose(inverse(order)) for one in maps] if ordinary else None
+
+
+def exact_maps(values: Any, activation: Activation, detail: bool, check: bool) -> list[np.ndarray]:
+    """As `fused_maps`, for any input: each block of voxels is copied to float64 and summarised while in the cache."""
+    is_double = float_dtype(values) == torch.float64
+    maps = _empty_fields(values.shape[1:], len(values), detail, np.float64 if is_double else np.float32)
+
+    def run(block: tuple[slice, ...]) -> bool:
+        part = values[(slice(None), *block)]
+        part = np.array(part.double().numpy() if isinstance(part, torch.Tensor) else part, np.float64, order="C")
+        if activation == "sigmoid":
+            part = np.concatenate([np.zeros_like(part), part.clip(max=np.finfo(np.float64).max)])
+        fields = np.empty((6, *part.shape[1:]))
+        valid = summarise_block(part.reshape(len(part), -1), activation is not None, fields.reshape(6, -1))
+        for whole, field in zip(maps, fields, strict=False):
+            whole[block] = field
+        return valid or not check
+
+    tasks = list(blocks(values))
+    if not _on_threads(run, tasks, most_threads=len(tasks)):
+        raise ValueError(bad_values_message(activation))
+    return maps
+
+
+def _on_threads(run: Callable[[Any], bool], tasks: Sequence[Any], *, most_threads: int) -> bool:
+    """Whether `run` is true of every task."""
+    waiting = iter(tasks)  # Shared, so that a thread on a busy core holds nobody up.
 
     def work() -> bool:
-        return all(kernel.summarise_voxels(*arguments, start, min(start + task, voxels)) for start in starts)
+        return all(map(run, waiting))
 
-    helpers = min(torch.get_num_threads(), voxels // task) - 1
+    helpers = min(torch.get_num_threads(), most_threads) - 1
     if helpers < 1:
-        ordinary = work()
-    else:
-        # Threads that last for one call leave nothing behind to deadlock a forked DataLoader worker, as OpenMP's do.
-        with ThreadPoolExecutor(helpers) as pool:
-            others = [pool.submit(work) for _ in range(helpers)]
-            ordinary = work() and all(other.result() for other in others)
-    return [one.transpose(inverse(order)) for one in maps] if ordinary else None
+        return work()
+    # Threads that last for one call leave nothing behind to deadlock a forked DataLoader worker, as OpenMP's do.
+    with ThreadPoolExecutor(helpers) as pool:
+        others = [pool.submit(work) for _ in range(helpers)]
+        return work() and all(other.result() for other in others)
 
 
 class RunningSummary:
@@ -78,10 +110,10 @@ class RunningSummary:
             raise ValueError(bad_values_message(self._activation))
 
 
-def _empty_fields(shape: list[int], num_classes: int, detail: bool) -> list[np.ndarray]:
+def _empty_fields(shape: Sequence[int], num_classes: int, detail: bool, real: type = np.float32) -> list[np.ndarray]:
     """NumPy asks for huge pages and torch does not; faulting small ones in would take longer than the kernel."""
     whole = np.uint8 if num_classes <= 256 else np.int32
-    return [np.empty(shape, dtype) for dtype in [whole, np.float32, np.float32] * (1 + detail)]
+    return [np.empty(shape, dtype) for dtype in [whole, real, real] * (1 + detail)]
 
 
 def _addresses(maps: list[np.ndarray]) -> tuple[int, ...]:

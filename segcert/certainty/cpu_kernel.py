@@ -53,17 +53,17 @@ SMALLEST_TOTAL, LARGEST_TOTAL = 2.0**-14, 2.0**17
 _LOWEST = float(np.finfo(np.float32).min)
 _LN2 = math.log(2)
 
-_inline = register_jitable(forceinline=True, error_model="numpy")
+inlined = register_jitable(forceinline=True, error_model="numpy")
 
 
-def _kernel(function: Any) -> Any:
+def compiled(function: Any) -> Any:
     try:
         return njit(function, nogil=True, error_model="numpy", cache=True)
     except RuntimeError:  # No folder is writable, as in a locked-down container: compile in each process.
         return njit(function, nogil=True, error_model="numpy")
 
 
-@_inline
+@inlined
 def _log(x: Any) -> Any:
     """ln x within 1.5e-6, and finite at 0: x = 2^e (1 + f) with 1 + f near 1, and a minimax polynomial in f."""
     shifted = bits_of(x) - 0x3F3504F3  # The bits of sqrt(1/2).
@@ -74,7 +74,7 @@ def _log(x: Any) -> Any:
     return series * f + to_floats(shifted >> 23) * _LN2
 
 
-@_inline
+@inlined
 def _exp(x: Any) -> Any:
     """e^x for -88 <= x <= 0, within 1e-7; exactly 1 at 0, and 0 at -88."""
     power = x * (1 / _LN2)
@@ -84,7 +84,7 @@ def _exp(x: Any) -> Any:
     return (series * f + 1.0) * from_bits((bits_of(rounded) + 127) << 23)
 
 
-@_inline
+@inlined
 def _half_to_float(bits: Any) -> Any:
     """By hand, because LLVM calls a library that Numba lacks on processors without F16C."""
     size = bits & 0x7FFF
@@ -94,7 +94,7 @@ def _half_to_float(bits: Any) -> Any:
     return from_bits(bits_of(value) | ((bits >> 15) << 31))
 
 
-@_inline
+@inlined
 def _read(address: int, dtype: int, step: int, count: int) -> Any:
     whole = count >= WIDTH
     if dtype == FLOAT32:
@@ -105,7 +105,7 @@ def _read(address: int, dtype: int, step: int, count: int) -> Any:
     return from_bits(bits << 16) if dtype == BFLOAT16 else _half_to_float(bits)
 
 
-@_inline
+@inlined
 def _first_state(x: Any, logits: bool) -> Any:
     zero, nothing = spread(0.0), spread(-math.inf)
     if logits:
@@ -114,7 +114,7 @@ def _first_state(x: Any, logits: bool) -> Any:
     return x, nothing, x, x * _log(x), zero, zero + 1.0
 
 
-@_inline
+@inlined
 def _fold(state: Any, x: Any, index: int, logits: bool, detail: bool) -> Any:
     top, second, total, weighted, label, runner_up = state
     wins = x > top
@@ -130,7 +130,7 @@ def _fold(state: Any, x: Any, index: int, logits: bool, detail: bool) -> Any:
     return larger(x, top), larger(smaller(x, top), second), total, weighted, where(wins, index, label), runner_up
 
 
-@_inline
+@inlined
 def _with_earlier_sums(state: Any, earlier: Any, logits: bool) -> Any:
     """Each group of classes is summed on its own, which keeps rounding from piling up over many classes."""
     total, weighted = earlier[2], earlier[3]
@@ -141,7 +141,7 @@ def _with_earlier_sums(state: Any, earlier: Any, logits: bool) -> Any:
     return state[0], state[1], state[2] + total, state[3] + weighted, state[4], state[5]
 
 
-@_inline
+@inlined
 def _finish(state: Any, settings: Any, outputs: Any, voxel: int, count: int) -> bool:
     """Writes the maps, and says whether the voxels are ones that this kernel gets right."""
     top, second, total, weighted, label, runner_up = state
@@ -164,7 +164,7 @@ def _finish(state: Any, settings: Any, outputs: Any, voxel: int, count: int) -> 
     return every(ordinary)
 
 
-@_inline
+@inlined
 def _write_labels(address: int, classes: int, voxel: int, count: int, label: Any) -> None:
     if classes <= 256:
         store8(address + voxel, count, to_ints(label))
@@ -172,12 +172,12 @@ def _write_labels(address: int, classes: int, voxel: int, count: int, label: Any
         store32(address + 4 * voxel, count, to_ints(label))
 
 
-@_inline
+@inlined
 def _read_labels(address: int, classes: int, voxel: int, count: int) -> Any:
     return to_floats(gather8(address + voxel, 1, count) if classes <= 256 else gather32(address + 4 * voxel, 4, count))
 
 
-@_inline
+@inlined
 def _park(address: int, state: Any, detail: bool) -> None:
     store32(address, WIDTH, bits_of(state[0]))
     store32(address + 4 * WIDTH, WIDTH, bits_of(state[1]))
@@ -188,7 +188,7 @@ def _park(address: int, state: Any, detail: bool) -> None:
         store32(address + 20 * WIDTH, WIDTH, bits_of(state[5]))
 
 
-@_inline
+@inlined
 def _resume(address: int) -> Any:
     return (
         from_bits(load32(address)),
@@ -200,7 +200,7 @@ def _resume(address: int) -> Any:
     )
 
 
-@_inline
+@inlined
 def _summarise_tile(tile: Any, dtype: int, step: int, mode: int, detail: bool, packed: bool) -> bool:
     """`packed` promises contiguous voxels that fill every vector."""
     address, channels, class_step, parked, outputs, start, length = tile
@@ -241,7 +241,7 @@ def _summarise_tile(tile: Any, dtype: int, step: int, mode: int, detail: bool, p
     return ordinary and (logits or every(lowest == 0.0))
 
 
-@_kernel
+@compiled
 def summarise_voxels(
     source: int, dtype: int, shape: Any, steps: Any, mode: int, outputs: Any, start: int, stop: int
 ) -> bool:
@@ -274,7 +274,7 @@ def summarise_voxels(
     return ordinary
 
 
-@_kernel
+@compiled
 def fold_class(
     source: int, dtype: int, index: int, classes: int, mode: int, outputs: Any, start: int, stop: int
 ) -> bool:

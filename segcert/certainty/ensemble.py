@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 
+from segcert.certainty.definition import Distribution
 from segcert.certainty.inputs import Activation, count_classes, like, plain, to_tensor
 from segcert.certainty.layout import blocks, classes_first
 from segcert.certainty.maps import CertaintyMaps, certainty_maps
-from segcert.certainty.measures import Distribution
 from segcert.certainty.summary import summarise
 
 

@@ -11,11 +11,13 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 WIDTH = 16
+# Numba passes an intrinsic's first argument itself, which its type hints do not know.
+intrinsic: Any = extending.intrinsic
 _BYTE, _INT, _ADDRESS = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 
 
@@ -107,7 +109,7 @@ to_ints, to_floats = _conversion("fptosi", FLOATS, INTS), _conversion("sitofp", 
 
 @intrinsic
 def spread(typing: Any, scalar: Any) -> Any:
-    return FLOATS(scalar), lambda context, builder, _, given: _as_lanes(context, builder, *given, scalar, FLOATS)
+    return FLOATS(scalar), lambda context, builder, _, given: _as_lanes(context, builder, given[0], scalar, FLOATS)
 
 
 @intrinsic
@@ -153,7 +155,7 @@ def _accessors(size: int) -> tuple[Any, Any, Any]:
     @intrinsic
     def load(typing: Any, address: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-            return builder.zext(read(builder, *given, vector), INTS.vector)
+            return builder.zext(read(builder, given[0], vector), INTS.vector)
 
         return INTS(types.int64), emit
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import torch
 
+from segcert.certainty.definition import Distribution
 from segcert.certainty.inputs import Activation, count_classes, float_dtype, label_dtype, like, plain
 from segcert.certainty.layout import blocks, classes_first, on_cpu
-from segcert.certainty.measures import Distribution
 
 _OLDEST_GPU = (8, 0)  # The oldest compute capability that Triton supports.
 
@@ -37,7 +37,7 @@ def summarise(
     if on_cpu(values):
         from segcert.certainty import cpu
 
-        maps = cpu.fused_maps(values, activation, detail)
+        maps = cpu.fused_maps(values, activation, detail) or cpu.exact_maps(values, activation, detail, check)
     elif _triton_serves(values.device):
         from segcert.certainty import cuda
 
@@ -53,13 +53,13 @@ def empty_maps(values: Any, activation: Activation, detail: bool) -> list[torch.
 
 
 def by_definition(values: Any, activation: Activation, detail: bool, check: bool) -> list[torch.Tensor]:
-    """The route for what no kernel serves, float64 above all. It goes block by block, to keep temporaries small."""
+    """The route for devices and inputs that no kernel serves. It goes block by block, to keep temporaries small."""
     maps = empty_maps(values, activation, detail)
     for block in blocks(values):
         voxels = Distribution(values[(slice(None), *block)], 0, activation, check=check)
         fields = [voxels.labels, voxels.mcc(), voxels.entropy()]
         if detail:
-            top = voxels.total.reciprocal().masked_fill(voxels.empty, 0)
+            top = voxels.top_probability()
             fields += [voxels.runner_up(), top, voxels.second() * top]
         for whole, part in zip(maps, fields, strict=True):
             whole[block] = part

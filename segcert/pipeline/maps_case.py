@@ -165,7 +165,7 @@ def _measure(case: CaseInput) -> tuple[dict[str, dict[str, Any]], float | None]:
         }
         if case.pairwise_dice is not None:
             tissues[name]["pairwise_dice"] = number(case.pairwise_dice[label], True)
-    return tissues, number(top.sum() / max(voxels.sum(), 1), voxels.any())
+    return tissues, number(top.sum() / max(voxels.sum(), 1), bool(voxels.any()))
 
 
 def _draw(

@@ -48,7 +48,7 @@ def read_case(members: Sequence[ProbabilityCase], image_path: Path | None, optio
     image = None if image_path is None else _open_any_image(image_path)
     labels = open_image(first.label_file) if first.label_file and options.label_file else None
     reference = labels or image
-    channels, flags = _open_channels(first, options, reference and reference.grid)
+    channels, flags = _open_channels(first, options, reference.grid if reference else None)
     alike = [channels, *(_open_alike(member, channels, options) for member in members[1:])]
     predictions = [Member(one, options) for one in alike]
     with blaming(source):
@@ -56,7 +56,7 @@ def read_case(members: Sequence[ProbabilityCase], image_path: Path | None, optio
         if channels.arrays[0].affine_ras is not None:
             if options.crop_start or options.axes:
                 raise InputError("it has its own geometry, so --crop-start and --axes do not apply. Drop them.")
-            placement = placing.place_by_header(channels, image and image.grid)
+            placement = placing.place_by_header(channels, image.grid if image else None)
         elif reference is None:
             if options.crop_start:
                 raise InputError("--crop-start needs the image that it was cropped from. Give --image.")
@@ -106,7 +106,7 @@ def _open_channels(case: ProbabilityCase, options: MapsOptions, reference: Grid 
         axis, flags = find_class_axis(
             arrays[0],
             logits=options.logits,
-            reference_shape=reference and reference.shape,
+            reference_shape=reference.shape if reference else None,
             num_names=len(options.class_names or ()),
         )
     return Channels(arrays, axis), list(flags)
@@ -117,7 +117,7 @@ def _open_alike(member: ProbabilityCase, first: Channels, options: MapsOptions) 
     arrays, model = [open_array(file, options.key) for file in member.files], first.arrays[0]
     layouts = [(len(group), group[0].shape, group[0].first_axis_fastest) for group in (arrays, first.arrays)]
     affines = [np.eye(4) if one.affine_ras is None else one.affine_ras for one in (arrays[0], model)]
-    if layouts[0] != layouts[1] or not np.allclose(*affines, atol=1e-3):
+    if layouts[0] != layouts[1] or not np.allclose(affines[0], affines[1], atol=1e-3):
         raise InputError(
             f"{arrays[0].source}: its shape {arrays[0].shape}, format or position is not that of {model.source}, "
             f"{model.shape}. The members of an --ensemble must be predictions of one image, saved in the same way."

@@ -23,7 +23,10 @@ _SUM_TOLERANCE = 0.1
 # Resampling against zero padding lowers the sums along an image's rim, but no further.
 _MOST_LOW_SUMS = 0.1
 _ROUNDING = 1e-3
-_SIGMOIDS = "For independent sigmoids, take one at a time with --channel; for scores of exclusive classes, --normalise."
+_NOT_A_SOFTMAX = (
+    "For independent sigmoids, take one at a time with --channel. Otherwise give --logits for logits, --normalise for "
+    "scores of exclusive classes, or --class-axis if the classes lie along another axis."
+)
 
 
 @dataclass(eq=False)
@@ -123,7 +126,7 @@ class Member:
         if sums.max() > usual + slack or low > _MOST_LOW_SUMS * scored:
             raise self._error(
                 f"its {self.num_classes} channels sum to anything from {sums.min():.3g} to {sums.max():.3g}, so they "
-                f"are not one softmax. If they are logits, give --logits. {_SIGMOIDS}"
+                f"are not one softmax. {_NOT_A_SOFTMAX}"
             )
         message = (
             f"The probabilities of {low:,} voxels sum to less than the usual {usual:.3g}, and were scaled up. That is "

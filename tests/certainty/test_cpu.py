@@ -40,7 +40,7 @@ def test_the_most_classes_that_the_kernel_takes():
     assert_matches(cpu.fused_maps(peaked.softmax(0), None, False), peaked.softmax(0))
 
 
-def test_invalid_values_are_left_to_the_definition():
+def test_invalid_values_are_noticed():
     for values, activation in invalid_cases():
         assert cpu.fused_maps(values, activation, False) is None
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from segcert.certainty import certainty_maps, layout, mcc
-from segcert.certainty.summary import summarise
+from segcert.certainty.summary import by_definition, summarise
 from tests.certainty.helpers import assert_matches, awkward_cases, invalid_cases, logits
 
 
@@ -25,6 +25,7 @@ def test_float64_goes_block_by_block_at_full_precision(monkeypatch):
     monkeypatch.setattr(layout, "CPU_BLOCK_VALUES", 2000)
     for _, values, activation in awkward_cases():
         assert_matches(summarise(values.double(), 0, activation, detail=True), values, activation, tolerance=1e-12)
+        assert_matches(by_definition(values.double(), activation, True, True), values, activation, tolerance=1e-12)
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", ">f4", "f8", "u1", "u2", "i8", "?"])

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from segcert import certainty
-from segcert.certainty import certainty_maps, entropy, mcc, mcc_per_class, prediction_set
+from segcert.certainty import certainty_maps, entropy, layout, mcc, mcc_per_class, prediction_set
 from segcert.certainty.measures import MEASURES
 from tests.certainty.helpers import awkward_cases, invalid_cases, logits, reference
 from tests.certainty.paper_tables import ROWS
@@ -93,11 +93,12 @@ def test_each_measure_by_hand(name, expected, when_all_zero):
 
 
 @pytest.mark.parametrize("function", EVERY_FUNCTION)
-def test_any_axis_and_any_array(function):
+def test_any_axis_and_any_array(function, monkeypatch):
     probs = logits(4, 3, 5).softmax(0)
     expected = function(probs, 0).numpy()
     if expected.ndim == 3:
         expected = np.moveaxis(expected, 0, 1)
+    monkeypatch.setattr(layout, "CPU_BLOCK_VALUES", 12)
     backwards = np.moveaxis(probs.numpy(), 0, 1).astype(">f4")[..., ::-1]
     backwards.flags.writeable = False
     got = function(backwards, -2)

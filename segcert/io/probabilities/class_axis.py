@@ -20,7 +20,7 @@ _FEWEST_SLICES = 5
 def is_whole(sums: np.ndarray, largest: float) -> np.ndarray:
     """Which sums are those of probabilities: 1, or if some value is past 1, 100, 255 or 65535."""
     scales = [100, 255, 65535] if largest > 1.5 else [1]
-    return np.isclose(sums[..., None], scales, rtol=0.03).any(-1)
+    return np.asarray(np.isclose(sums[..., None], scales, rtol=0.03).any(-1))
 
 
 def find_class_axis(

@@ -61,13 +61,14 @@ def find_probability_cases(
         name: _label_file(one, found) for name, one in found.items() if name.lower().endswith(ARRAY_SUFFIXES)
     }
     taken = {str(one) for one in label_files.values() if one and _is_single_channel(one)}
+    taken -= {name for name in taken if os.path.realpath(name) in left_out}  # The image may have the array's name.
     for name, source in found.items():
         if name in label_files:
             labels = label_files[name] if str(label_files[name]) in taken else None
             cases.append(ProbabilityCase("", (source,), labels, _nnunet_class_names(source)))
         elif name not in taken:
             if per_class is not False and (array := _is_single_channel(source)):
-                singles[source.folder, array.shape[:3], (np.round(array.affine_ras, 3) + 0.0).tobytes()].append(array)
+                singles[source.folder, array.shape[:3], tuple(np.asarray(array.affine_ras).round(3).flat)].append(array)
             else:
                 cases.append(ProbabilityCase("", (source,)))
     for arrays in singles.values():
@@ -145,14 +146,15 @@ def _sort_singles(arrays: list[StoredArray], per_class: bool | None, logits: boo
 
 def _sum_to_one(arrays: list[StoredArray]) -> bool:
     """Judged from each file's first chunk, one file open at a time. The full read checks the rest."""
-    sums, largest = np.float32(0), 0.0
+    sums, largest = np.zeros(1, np.float32), 0.0
     for array in arrays:
         try:
             chunk = next(Channels([array], None).pieces()).values
         except InputError:
             return False
         sums, largest = sums + chunk, max(largest, chunk.max())
-    return bool(np.count_nonzero(is_whole(np.asarray(sums), largest)) > 0.9 * np.count_nonzero(sums))
+    # Two patients' sure lesions would also sum to 1, but only where there is a lesion.
+    return bool(np.count_nonzero(is_whole(sums, largest)) > max(0.9 * np.count_nonzero(sums), sums.size / 2))
 
 
 def _one_file_per_class(arrays: list[StoredArray], *, asked: bool = False) -> ProbabilityCase:

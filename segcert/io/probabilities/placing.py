@@ -80,7 +80,7 @@ def place_on(
     readings = [_axes(len(channels.shape), one, flat=whole) for one in orders]
     if crop_start is not None:
         if len(crop_start) != len(channels.shape):
-            raise InputError(f"--crop-start needs {len(channels.shape)} numbers, as the shape is {channels.shape}.")
+            raise InputError(f"--crop-start needs a number for each axis of {channels.shape}.")
         starts, sizes = (np.take(one, readings[0]) for one in ((*crop_start, 0), shape))
         if (starts < 0).any() or (starts + sizes > whole).any():
             raise InputError(
@@ -115,13 +115,13 @@ def place_on(
 
 
 def check_against_labels(placement: Placement, argmax: np.ndarray, labels: np.ndarray) -> Placement:
-    """Compares an array's labels with a label file's, given (slice, row, column), and mends a flip or a swap of axes."""
+    """Compares an array's labels with a label file's (slice, row, column), and mends a flip or a swap of axes."""
     labels = to_file_order(labels, placement.grid)
     # Background agrees whichever way the array lies, so only the foreground can tell.
     turned = placement.to_file_order(argmax)
     foreground = (labels != 0) | (turned != 0)
-    agreement = np.count_nonzero(foreground & (labels == turned)) / max(np.count_nonzero(foreground), 1)
-    if agreement == 1 or not foreground.any():
+    agreement = float((labels == turned)[foreground].mean()) if foreground.any() else 1.0
+    if agreement == 1:
         return placement
     marked = np.flatnonzero(labels)
     sample = np.unravel_index(marked[:: len(marked) // _SAMPLED_VOXELS + 1], labels.shape)
@@ -176,7 +176,7 @@ def sample_on(values: np.ndarray, grid: Grid, target: Grid) -> tuple[np.ndarray,
         inside = (np.abs(depth - depths[index]) <= reach + 1e-3) & (row >= 0) & (row < grid.rows)
         inside &= (column >= 0) & (column < grid.columns)
         plane[inside] = values[index[inside], row[inside], column[inside]]
-        covered += np.count_nonzero(inside)
+        covered += int(np.count_nonzero(inside))
     return sampled, covered / sampled.size
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from segcert.errors import InputError
 from segcert.flags import Flag
-from segcert.io.images import _nifti_geometry, _open_nifti
+from segcert.io.images import nifti_geometry, open_nifti
 from segcert.io.sources import Source
 
 ARRAY_SUFFIXES = (".npz", ".npy")
@@ -77,13 +77,13 @@ class StoredArray:
 
 def open_nifti_array(source: Source) -> StoredArray:
     """MONAI saves classes along the fourth axis, and ITK along the fifth."""
-    shape, affine, flags = _nifti_geometry(source)
-    with _open_nifti(source) as (header, _):
+    shape, affine, flags = nifti_geometry(source)
+    with open_nifti(source) as (header, _):
         slope, intercept = header.get_slope_inter()
 
     @contextmanager
     def values() -> Iterator[IO[bytes]]:
-        with _open_nifti(source) as (_, stream):
+        with open_nifti(source) as (_, stream):
             stream.seek(max(header.get_data_offset(), header.single_vox_offset))
             yield stream
 

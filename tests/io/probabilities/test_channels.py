@@ -58,7 +58,7 @@ def test_nrrd_with_its_classes_last(tmp_path):
     values, array = gather(write_nrrd(tmp_path / "p.nrrd", "gzip", gzip.compress(PROBS.astype(">f8").tobytes())))
     np.testing.assert_array_equal(values, XYZ)
     np.testing.assert_allclose(array.affine_ras, AFFINE_RAS, atol=1e-5)
-    with pytest.raises(InputError, match="encoded as ascii"):
+    with pytest.raises(InputError, match=r"text.*raw or gzipped"):
         gather(write_nrrd(tmp_path / "text.nrrd", "ascii", b"0 " * PROBS.size))
 
 
