@@ -96,7 +96,7 @@ def discovery(counts: list[int], scratch: Path) -> None:
     for dataset in ct_datasets(Volume(np.zeros(grid.shape, np.int16), grid, info)):
         dataset.save_as(buffer := io.BytesIO(), enforce_file_format=True)
         templates.append(buffer.getvalue())
-    print("| files | cases | seconds | ms a file |\n|---|---|---|---|")
+    print("| files | cases | CPU seconds | ms a file |\n|---|---|---|---|")
     written = 0
     for count in sorted(counts):
         for study in range(written, count // FILES_PER_STUDY):
@@ -104,9 +104,9 @@ def discovery(counts: list[int], scratch: Path) -> None:
             for index, template in enumerate(templates):
                 (folder / f"IM{index}").write_bytes(template.replace(mark.encode(), b"%d" % (10**9 + study)))
         written = count // FILES_PER_STUDY
-        start = time.perf_counter()
+        start = time.process_time()
         cases = find_cases(scratch)
-        seconds, files = time.perf_counter() - start, sum(len(case.files) for case in cases)
+        seconds, files = time.process_time() - start, sum(len(case.files) for case in cases)
         print(f"| {files:,} | {len(cases)} | {seconds:.2f} | {1000 * seconds / files:.3f} |", flush=True)
 
 

@@ -16,6 +16,8 @@ SWAP_LPS_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 MAX_TILT_DEGREES = 35.0
 _NOTICEABLE_TILT_DEGREES = 0.5
 _SERIOUS_TILT_DEGREES = 10.0
+_SMALLEST_PIXEL_MM = 0.01
+_WIDEST_VIEW_MM = 3000.0
 _SHEAR_TOLERANCE = 1e-5
 
 
@@ -74,12 +76,21 @@ def from_file_order(array: np.ndarray, grid: Grid) -> np.ndarray:
     return np.moveaxis(array, (-3, -2, -1), [axis - 3 for axis in grid.file_axes])
 
 
+def impossible_scale(grid: Grid) -> str | None:
+    """Says what is wrong with pixels of a size that no CT has, as when a header has the wrong unit."""
+    row_mm, column_mm = np.linalg.norm([grid.row_step_lps, grid.column_step_lps], axis=1)
+    widest = max(row_mm * grid.rows, column_mm * grid.columns)
+    if min(row_mm, column_mm) >= _SMALLEST_PIXEL_MM and widest <= _WIDEST_VIEW_MM:
+        return None
+    return f"has {grid.columns} x {grid.rows} pixels of {column_mm:g} x {row_mm:g} mm, which no CT of a patient has"
+
+
 def geometry_flags(grid: Grid) -> tuple[Flag, ...]:
     """What a reader of the results should know about tilt, gaps and uneven steps."""
     flags = []
     if (tilt := grid.tilt_degrees) > _NOTICEABLE_TILT_DEGREES:
         message = f"The slices are tilted by {tilt:.1f} degrees; areas are projected onto the axial plane."
-        flags.append(Flag("gantry_tilt", message, serious=tilt > _SERIOUS_TILT_DEGREES))
+        flags.append(Flag("gantry_tilt", message, serious=round(tilt, 1) > _SERIOUS_TILT_DEGREES))
     elif (drift := _drift_degrees(grid)) > _NOTICEABLE_TILT_DEGREES:
         message = f"The slices are stacked at a slant of {drift:.1f} degrees, as under gantry tilt."
         flags.append(Flag("gantry_tilt", message))

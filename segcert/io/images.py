@@ -15,7 +15,7 @@ from isal import igzip
 
 from segcert.errors import InputError
 from segcert.flags import Flag
-from segcert.io.geometry import SWAP_LPS_RAS, from_file_order, geometry_flags, grid_from_affine
+from segcert.io.geometry import SWAP_LPS_RAS, from_file_order, geometry_flags, grid_from_affine, impossible_scale
 from segcert.io.hounsfield import finish_hounsfield, fits_int16
 from segcert.io.itk_data import check_data
 from segcert.io.limits import MAX_SLICES, check_size
@@ -105,6 +105,8 @@ class ImageStack:
     def __post_init__(self) -> None:
         if min(self.grid.rows, self.grid.columns) < _SMALLEST_SLICE_SIDE:
             raise InputError(f"{self.image.source}: it is a coronal or sagittal image. Use an axial CT.")
+        if fault := impossible_scale(self.grid):
+            raise InputError(f"{self.image.source}: it {fault}. Correct the voxel size or unit in its header.")
 
     @property
     def grid(self) -> Grid:
@@ -223,6 +225,3 @@ def _itk_planes(source: Source, shape: tuple[int, ...]) -> Iterator[np.ndarray]:
         image = reader.Execute()
     for plane in sitk.GetArrayViewFromImage(image).reshape(shape[::-1]):
         yield plane.copy()
-
-
-_open_nifti, _nifti_geometry, _open_itk = open_nifti, nifti_geometry, open_itk

@@ -90,11 +90,11 @@ def _from_pairs(pairs: list[tuple[Any, Any]], origin: str) -> dict[int, int]:
         name, values = (left, right) if str(left).strip().lower() in _LABELS else (right, left)
         label = _LABELS.get(str(name).strip().lower())
         numbers = re.split(r"[+,\s]+", str(values).strip("[](){}, "))
-        if label is None or not all(number.isascii() and number.isdigit() for number in numbers):
+        if label is None or not all(re.fullmatch(r"[0-9]{1,9}(\.0)?", number) for number in numbers):
             raise InputError(
                 f"{origin}: {left}: {right} does not pair a tissue ({', '.join(TISSUE_NAMES)}) with whole numbers."
             )
-        for value in map(int, numbers):
+        for value in (int(float(number)) for number in numbers):
             if mapping.setdefault(value, label) != label:
                 raise InputError(f"{origin}: the value {value} is given to two tissues. Give it to one.")
     if not any(mapping.values()):

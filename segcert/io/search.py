@@ -15,6 +15,7 @@ from segcert.io.sources import Source, Unreadable, walk
 
 OTHER_ARCHIVES = (".tar", ".tgz", ".tar.gz", ".tar.xz", ".tar.bz2", ".7z", ".rar", ".iso", ".dcm.gz")
 _DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")
+_SCREEN_TYPES = {"SCREEN SAVE", "DOSE_INFO", "CT_SOM5 PROT"}
 _OTHER_FILE = "other file"
 # Past this many files, headers are read again when their case is opened, so that memory stays small.
 _MOST_HEADERS_KEPT = 20_000
@@ -137,7 +138,10 @@ def _numbering(name: str) -> str:
 def _kind_to_pass_over(header: Header, series: Series) -> str | None:
     if header.fault is None and not header.frames:
         return uid_name(series.sop_class).removesuffix(" Storage") if series.sop_class else "DICOM without an image"
-    is_capture = "Secondary Capture" in uid_name(series.sop_class)
-    if is_capture and (series.modality != "CT" or any(frame.spacing is None for frame in header.frames)):
+    # Some converters store real CT slices as captures, but those keep their geometry.
+    is_slice = series.modality == "CT" and all(frame.spacing and frame.position for frame in header.frames)
+    if _SCREEN_TYPES.intersection(series.image_type) or (
+        "Secondary Capture" in uid_name(series.sop_class) and not is_slice
+    ):
         return "screen capture"
     return None

@@ -43,6 +43,7 @@ def test_a_patient_cd(tmp_path):
         shutil.copy(get_testdata_file(name, download=False), disc)
     dose = {"SOPClassUID": uid.SecondaryCaptureImageStorage, "PixelSpacing": None, "SeriesNumber": 999}
     save(slices_of(make_scan(1, seed=1), **dose), disc / "dose")
+    save(slices_of(make_scan(1, seed=2), ImageType=["DERIVED", "SECONDARY", "SCREEN SAVE"]), disc / "screen")
     for name in ("AUTORUN.INF", "viewer/viewer.exe", "Thumbs.db", ".DS_Store", "._000.dcm", "__MACOSX/a.dcm", "LOCK"):
         (disc / name).parent.mkdir(exist_ok=True)
         (disc / name).write_bytes(b"" if name == "LOCK" else b"MZ\0\0" * 100)
@@ -123,6 +124,12 @@ def test_a_header_cut_at_any_byte_fails_its_case(tmp_path):
         path.write_bytes(whole[:kept])
         (error,) = outcomes(tmp_path).values()
         assert "IM2" in str(error), kept
+
+
+def test_a_header_that_runs_into_zeros_is_not_followed(tmp_path):
+    (path,) = save(slices_of(patient(1, 1)), tmp_path)
+    path.write_bytes(path.read_bytes()[:800] + bytes(10**6))
+    assert "runs into zeros" in outcomes(tmp_path)["000"]
 
 
 def test_files_that_only_seem_to_be_dicom_do_not_fail_a_series(tmp_path):

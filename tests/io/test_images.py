@@ -143,6 +143,7 @@ def test_what_is_not_one_axial_scan(tmp_path):
         (nib.Nifti1Image(np.stack([scan.voxels.T] * 2, -1), affine), "40 x 32 x 5 x 2"),
         (nib.Nifti1Image(scan.voxels.T[:, :1], affine), "coronal or sagittal"),
         (flat, "singular"),
+        (nib.Nifti1Image(scan.voxels.T, np.diag([8e-4, 8e-4, 3e-3, 1])), "voxel size or unit"),
     ]:
         with pytest.raises(InputError, match=cause):
             read_scan(saved(image, tmp_path / "scan.nii"))

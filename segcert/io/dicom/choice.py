@@ -10,13 +10,12 @@ import numpy as np
 
 from segcert.io.dicom.headers import CT_CLASSES
 from segcert.io.dicom.stack import DicomStack
-from segcert.io.geometry import MAX_TILT_DEGREES
+from segcert.io.geometry import MAX_TILT_DEGREES, impossible_scale
 
 _HOUNSFIELD_TYPES = ("", "HU", "US", "HOUNSFIELD", "HOUNSFIELD UNIT", "HOUNSFIELD UNITS", "HOUNSFIELDUNITS")
 _LOCALISER_TYPES = {"LOCALIZER", "SCOUT", "TOPOGRAM", "SURVIEW"}
 _PROJECTION_TYPES = {"MIP", "MINIP", "MIN IP", "MAX_IP", "MIN_IP", "VRT", "PROJECTION IMAGE", "MAXIMUM", "MINIMUM"}
 _MATERIAL_TYPES = {"MAT_SPECIFIC", "MAT_FRACTIONAL", "EFF_ATOMIC_NUM", "ELECTRON_DENSITY", "MAT_VALUE_BASED"}
-_SCREEN_TYPES = {"SCREEN SAVE", "DOSE_INFO", "CT_SOM5 PROT"}
 
 
 def _pattern(words: str) -> re.Pattern[str]:
@@ -47,8 +46,8 @@ def why_unusable(stack: DicomStack) -> str | None:
     if kinds & _LOCALISER_TYPES:
         return "is a localiser"
     placed = frame.position is not None and frame.orientation is not None
-    if kinds & _SCREEN_TYPES or not frame.pixels.grey or (series.sop_class not in CT_CLASSES and frame.spacing is None):
-        return "is a screen capture"
+    if not frame.pixels.grey:
+        return "is a colour picture"
     if kinds & _PROJECTION_TYPES:
         return "is a projection (MIP or the like)"
     if kinds & _MATERIAL_TYPES or series.rescale_type not in _HOUNSFIELD_TYPES:
@@ -62,7 +61,7 @@ def why_unusable(stack: DicomStack) -> str | None:
     if stack.grid.tilt_degrees > MAX_TILT_DEGREES:
         plane = ("sagittal", "coronal", "oblique")[int(np.argmax(np.abs(stack.grid.normal_lps)))]
         return f"is {plane}, not axial"
-    return None
+    return impossible_scale(stack.grid)
 
 
 class _Preference(NamedTuple):
@@ -112,6 +111,7 @@ def _thickness_misfit(stack: DicomStack) -> float:
 
 
 _PREFERENCES = (
+    _Preference(lambda s: s.series.sop_class in CT_CLASSES, "is stored as CT", "is stored as a secondary image"),
     _Preference(lambda s: not _MONITORING.search(s.series.description), "is a scan", "tracks the contrast bolus"),
     _Preference(_is_plain, "holds measured values", "is a projection or a computed image"),
     _Preference(lambda s: min(_length_mm(s), 100), "is long enough to count vertebrae", "is too short", slack=50),

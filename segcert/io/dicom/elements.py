@@ -56,13 +56,18 @@ def parse(file: Any, wanted: list[int] | None = None) -> Parsed | None:
     spans = []
     error, syntax, start = None, "", 0
 
+    def past_meta(tag: int, vr: str | None, length: int) -> bool:
+        _refuse_zeros(tag, length)
+        return tag >> 16 > 2
+
     def at_pixels(tag: int, vr: str | None, length: int) -> bool:
-        if int.__eq__(tag, _PIXEL_DATA):
+        _refuse_zeros(tag, length)
+        if int(tag) == _PIXEL_DATA:
             spans.append((file.tell(), length))
         return bool(spans)
 
     try:
-        _collect(meta, data_element_generator(file, _is_implicit(file), True, lambda tag, *_: tag >> 16 > 2))
+        _collect(meta, data_element_generator(file, _is_implicit(file), True, past_meta))
         syntax, start = text(Dataset(meta), "TransferSyntaxUID"), file.tell()
         if syntax == uid.DeflatedExplicitVRLittleEndian:
             file = io.BytesIO(inflate(file, _LONGEST_DEFLATED_HEADER))
@@ -128,6 +133,12 @@ def optional_number(dataset: Dataset, keyword: str) -> float | None:
     except ValueError:
         return None
     return found[0] if found else None
+
+
+def _refuse_zeros(tag: int, length: int) -> None:
+    """A run of zeros reads as an empty element every 8 bytes, for as long as it lasts."""
+    if not length and not tag:
+        raise ValueError("its header runs into zeros")
 
 
 def _collect(elements: dict[Any, Any], found: Iterable[Any]) -> None:

@@ -16,6 +16,7 @@ from segcert.io.hounsfield import PADDING_AT_OR_BELOW_HU, fits_int16
 from segcert.tissues import AIR_HU
 
 _ITEM, _END_OF_ITEMS = b"\xfe\xff\x00\xe0", b"\xfe\xff\xdd\xe0"
+_MOST_TRAILING_BYTES = 2**24
 _LOWEST_AIR_HU = -1024
 
 
@@ -46,7 +47,11 @@ def read_frames(frames: Sequence[Frame]) -> Iterator[np.ndarray]:
     first.source.check_unchanged()
     with first.source.open() as raw:
         # An archive's checksum is tested only when a member is read to its end.
-        file = io.BytesIO(raw.read()) if first.source.members else raw
+        file = (
+            io.BytesIO(raw.read(offset + 2 * size * first.total + _MOST_TRAILING_BYTES))
+            if first.source.members
+            else raw
+        )
         if pixels.syntax == uid.DeflatedExplicitVRLittleEndian:
             file.seek(first.start)
             file = io.BytesIO(inflate(file, offset + length))

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from segcert.io.dicom.headers import Frame
+from segcert.io.dicom.headers import CT_CLASSES, Frame
 
 SAME_POSITION_MM = 0.05
 _SAME_COSINE = 2e-3
@@ -69,7 +69,8 @@ def _by_kind(frames: list[Frame]) -> list[list[Frame]]:
     def kind(frame: Frame) -> Hashable:
         series, pixels = frame.series, frame.pixels
         placed = frame.position is None, frame.orientation is None, frame.spacing is None
-        return series.modality, "LOCALIZER" in series.image_type, pixels.rows, pixels.columns, pixels.grey, placed
+        role = series.modality, series.sop_class in CT_CLASSES, "LOCALIZER" in series.image_type
+        return role, pixels.rows, pixels.columns, pixels.grey, placed
 
     return group_by(frames, kind)
 

@@ -18,7 +18,9 @@ def add_series(folder, number, *, slices=4, step=50.0, first_z=0.0, pixel_mm=9.0
     [
         ({"ImageType": ["ORIGINAL", "PRIMARY", "LOCALIZER"]}, "localiser"),
         ({"ImageType": ["DERIVED", "SECONDARY", "MIP"]}, "projection"),
-        ({"ImageType": ["DERIVED", "SECONDARY", "SCREEN SAVE"]}, "screen capture"),
+        ({"SOPClassUID": uid.SecondaryCaptureImageStorage, "slices": 8}, "secondary image"),
+        ({"pixel_mm": 900.0}, "no CT of a patient"),
+        ({"PhotometricInterpretation": "PALETTE COLOR"}, "colour"),
         ({"ImageType": ["DERIVED", "SECONDARY", "REFORMATTED"]}, "derived"),
         ({"Modality": "PT", "SOPClassUID": uid.PositronEmissionTomographyImageStorage}, "modality PT"),
         ({"RescaleType": "MGML"}, "not in Hounsfield units"),
