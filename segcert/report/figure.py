@@ -107,7 +107,8 @@ def _cell(section: Section, panel: Panel, size: tuple[int, int], cell_size: tupl
         px_per_mm = size[0] / section.extent_mm[0]
         length_mm = _round_down(width / 6 / px_per_mm)
         start, end = width - 20 - round(length_mm * px_per_mm), width - 20
-        draw.rectangle((start - 2, height - 24, end + 1, height - 15), "white", "black", 2)
+        draw.rectangle((start - 8, height - 64, end + 8, height - 9), "black")
+        draw.rectangle((start, height - 22, end - 1, height - 17), "white")
         write(end, height - 30, f"{length_mm / 10:g} cm" if length_mm >= 10 else f"{length_mm:g} mm", "rb")
     return cell
 

@@ -57,6 +57,7 @@ def _trust(case: Mapping[str, Any]) -> tuple[int, float, str]:
 def _case(result: Mapping[str, Any]) -> dict[str, Any]:
     level, review, files = result.get("level") or {}, result.get("review") or {}, result.get("files") or {}
     corrected_z = _number(review.get("corrected_z_mm"))
+    other_z = {"Runner-up": level.get("runner_up_z_mm"), **(level.get("vertebrae_z_mm") or {})}
     return {
         "name": result["case"],
         "id": result.get("result_id") or "",
@@ -67,14 +68,13 @@ def _case(result: Mapping[str, Any]) -> dict[str, Any]:
         "corrected": bool(result.get("corrected")),
         "confidence": _number(result.get("confidence")),
         "flags": [[flag["code"], flag["message"], bool(flag.get("serious"))] for flag in result.get("flags", [])],
-        "z": _number(level.get("z_mm")),
-        "runnerUpZ": _number(level.get("runner_up_z_mm")),
+        "otherZ": [(name, z) for name, z in other_z.items() if z is not None],
         "tissues": {
             name: {field: value for field in _TISSUE_FIELDS if (value := _number(numbers.get(field))) is not None}
             for name, numbers in (result.get("tissues") or {}).items()
         },
         "facts": _facts(result),
-        "mark": {
+        "taken": {
             "decision": review.get("decision") or "",
             "note": review.get("note") or "",
             "z": "" if corrected_z is None else str(corrected_z),

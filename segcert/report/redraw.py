@@ -35,6 +35,8 @@ class StoredSlice:
         """The slice at `z`, or the `number`th from 0, or else the one that the first overlay showed."""
         if z is not None and number is not None:
             raise InputError("Give --z or --slice, not both.")
+        if z is not None and not result.get("oriented", True):
+            raise InputError(f"{folder}: its probabilities came without a geometry, so it has no z. Use --slice.")
         suffixes = [run["suffix"] for run in result.get("runs") or [{"suffix": ""}]]
         images = {suffix: open_image(folder / f"labels{suffix}.nii.gz") for suffix in suffixes}
         places = [(suffix, index) for suffix, image in images.items() for index in range(image.grid.shape[0])]
@@ -87,9 +89,10 @@ class StoredSlice:
         summary = Summary(self._read("labels", slab), mcc, None, top=self._read_if_there("top_probability", slab))
         in_plane = [float(np.linalg.norm(step)) for step in (grid.row_step_lps, grid.column_step_lps)]
         spacing = (grid.step_mm, *in_plane) if context else None
+        classes, close_gaps = len(self.result["class_names"]), self.result.get("options", {}).get("close_gaps", False)
         try:
             found = borders_of(
-                summary, len(self.result["class_names"]), split=split, threshold=threshold, spacing=spacing
+                summary, classes, split=split, threshold=threshold, spacing=spacing, close_gaps=close_gaps
             )
         except ValueError as error:
             raise InputError(f"Cannot find borders: {error}.") from error

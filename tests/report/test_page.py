@@ -1,9 +1,11 @@
 import csv
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
 from segcert.pipeline.result import failed_result
+from segcert.pipeline.reviews import read_reviews
 from segcert.report.overlay import draw_overlay
 from segcert.report.page import write_report
 from segcert.tissues import TISSUE_NAMES
@@ -127,6 +129,22 @@ def test_marks_survive_a_reload_and_export(page, tmp_path):
         ["shaky", "accepted", "", "", "id0.9"],
         ["fixed", "accepted", "redrawn", "", "id1"],
     ]
+
+
+def test_a_withdrawn_mark_and_a_chosen_vertebra_reach_infer(page, tmp_path):
+    page.keyboard.type("j")
+    page.select_option("#other-z", label="Runner-up: 186")
+    page.keyboard.type("n=1+1")
+    page.click("#rows >> text=fixed")
+    page.click("#unmark")
+    page.fill("#note", "")
+    export(page, tmp_path / "review.csv")
+    cases = [SimpleNamespace(name=one["case"], patient_id=None, study_date=None, files=[]) for one in study()]
+    marks = read_reviews(tmp_path / "review.csv", cases, pytest.fail)
+    assert {name: (one.decision, one.note, one.corrected_z_mm) for name, one in marks.items()} == {
+        HOSTILE: (None, "=1+1", 186),
+        "fixed": (None, "", None),
+    }
 
 
 def test_a_mark_does_not_pass_to_a_new_result_or_another_study(page, tmp_path):

@@ -15,7 +15,8 @@ function showCase(one) {
     element("li", { className: serious ? "serious" : "" }, element("b", {}, code), " ", message)));
   byId("facts").replaceChildren(...one.facts.map(([name, value]) =>
     element("div", {}, element("dt", {}, name), element("dd", {}, value))));
-  Object.assign(byId("runner-up"), { hidden: one.runnerUpZ == null, textContent: `Runner-up: ${fixed(one.runnerUpZ, 1)}` });
+  byId("other-z").hidden = !one.otherZ.length;
+  byId("other-z").replaceChildren(new Option("Take z from…", ""), ...one.otherZ.map(([name, z]) => new Option(`${name}: ${z}`, z)));
   showNumbers(one);
   showPictures(one);
   showMark(one);

@@ -1,8 +1,12 @@
 // The reader's marks. Each belongs to one result, so a case that is redone starts unmarked.
 
+// `mark` starts as `taken`, the mark that the study has already taken back.
+for (const one of study.cases) one.mark = { ...one.taken };
+
 // A failed case has no result to tell it from its namesake in another study, so the page's address does that.
-const markKey = (one) => `segcert-mark:${JSON.stringify([one.name, one.id || location.pathname])}`;
-const isMarked = ({ mark }) => Boolean(mark.decision || mark.note || mark.z);
+// The z keeps an old correction from returning when a later one leads back to the first result.
+const markKey = (one) => `segcert-mark:${JSON.stringify([one.name, one.id || location.pathname, one.taken.z])}`;
+const isEmpty = (mark) => !(mark.decision || mark.note || mark.z);
 
 function withStorage(action) {
   try {
@@ -33,7 +37,8 @@ function parseMillimetres(typed) {
 function exportMarks() {
   // The apostrophe keeps a spreadsheet from running the text as a formula.
   const text = (value) => `"${value.replace(/^[=+\-@\t\r']/, "'$&").replaceAll('"', '""')}"`;
-  const marked = study.cases.filter(isMarked);
+  // A mark that was withdrawn needs its row too.
+  const marked = study.cases.filter((one) => !isEmpty(one.mark) || !isEmpty(one.taken));
   if (!marked.length) return notify("There are no marks to export yet.");
   const lines = marked.map(({ name, id, mark }) => [text(name), mark.decision, text(mark.note), mark.z, id].join(","));
   const csv = ["\ufeffcase,decision,note,corrected_z_mm,result_id", ...lines, ""].join("\r\n");

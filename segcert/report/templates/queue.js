@@ -154,7 +154,7 @@ byId("reject").onclick = KEYS.r;
 byId("unmark").onclick = KEYS.u;
 byId("note").oninput = () => mark({ note: byId("note").value });
 byId("z").oninput = markZ;
-byId("runner-up").onclick = () => { byId("z").value = current.runnerUpZ; markZ(); };
+byId("other-z").onchange = ({ target }) => { byId("z").value = target.value; markZ(); target.blur(); };
 byId("export").onclick = exportMarks;
 byId("show-cases").onclick = () => showView(false);
 byId("show-cohort").onclick = () => showView(true);
