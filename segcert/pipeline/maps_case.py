@@ -130,6 +130,12 @@ def _certainty_flags(summary: Summary, found: FoundBorders) -> list[Flag]:
             "Give --close-gaps for unbroken lines, or a higher --split."
         )
         flags.append(Flag("sharp_model", message))
+    elif np.count_nonzero(found.doubt) > np.count_nonzero(found.mask):
+        message = (
+            "Most unsure voxels lie in thick patches, and count as doubt. If the model's edges are merely soft, as "
+            "after upsampling, a lower --split gives thin borders."
+        )
+        flags.append(Flag("mostly_doubt", message))
     return flags
 
 

@@ -226,6 +226,13 @@ def test_all_zero_voxels_are_counted_and_hold_zero(maps, tmp_path):
     assert not maps.array("borders")[5].any()
 
 
+def test_a_soft_model_is_told_of_the_split(maps, tmp_path):
+    logits = np.broadcast_to(np.linspace(-6, 6, 40, dtype=np.float32), (40, 40))
+    assert "lower --split" in maps(save_npy(tmp_path / "case.npy", logits), "--logits")
+    maps(tmp_path / "case.npy", "--logits", "--split", 0.6)
+    assert maps.flags() == ["no_geometry"]
+
+
 def test_a_sharp_model_is_told_of_close_gaps(maps, tmp_path):
     path = save_nifti(tmp_path / "case.nii", scene_logits().T * 30)
     assert "--close-gaps" in maps(path, "--logits")
