@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args, get_type_hints
 
 import typer
 
@@ -23,6 +23,7 @@ def use_config(context: typer.Context, path: Path | None) -> Path | None:
         for spelling in option.opts
         if spelling.startswith("--") and option.name != "config"
     }
+    types = get_type_hints(context.command.callback)
     defaults: dict[str, Any] = {}
     for line, key, values in _entries(path):
         where = f"{path}, line {line}"
@@ -35,16 +36,20 @@ def use_config(context: typer.Context, path: Path | None) -> Path | None:
             raise InputError(f"{where}: {key!r} is given twice. Keep one.")
         if len(values) > 1 and not option.multiple:
             raise InputError(f"{where}: {key!r} takes one value, not a list.")
-        if option.type.name == "path":
+        if _holds_paths(types[option.name]):
             values = [str(path.parent / Path(value).expanduser()) for value in values]
-        try:
-            for value in values:
-                option.type.convert(value, option, context)
-        except typer.BadParameter as error:
-            raise InputError(f"{where}: {key}: {error.message}") from None
         defaults[option.name] = (values if option.multiple else values[0]) if values else None
+        try:
+            if values:
+                option.process_value(context, defaults[option.name])
+        except typer.BadParameter as error:
+            raise InputError(f"{where}: {key} cannot be {values[0]!r}: {error.message}") from None
     context.default_map = {name: value for name, value in defaults.items() if value is not None}
     return path
+
+
+def _holds_paths(annotation: Any) -> bool:
+    return annotation is Path or any(map(_holds_paths, get_args(annotation)))
 
 
 def _entries(path: Path) -> list[tuple[int, str, list[str]]]:

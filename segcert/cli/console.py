@@ -65,7 +65,7 @@ class _Display(Listener):
         self._say(f"Warning: {message}")
 
     def _say(self, message: str) -> None:
-        self._progress.console.print(_printable(message))
+        self._progress.console.print(printable(message))
 
 
 def _print_summary(study: Study, summary: Summary) -> None:
@@ -74,7 +74,7 @@ def _print_summary(study: Study, summary: Summary) -> None:
         return
     if len(rows) <= _MOST_CASES_LISTED:
         for row in rows:
-            typer.echo(_printable(_describe(row)))
+            typer.echo(printable(_describe(row)))
     kept = len(rows) - summary.segmented
     typer.echo(
         f"{len(rows)} case{'s' * (len(rows) > 1)}: {counts['ok']} ok, {counts['review']} to review, "
@@ -96,6 +96,6 @@ def _describe(row: dict[str, Any]) -> str:
     return f"{row['case']}: {'; '.join(parts)}"
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """Text from a header or a file's name must not steer the terminal."""
     return "".join(character if character.isprintable() else "?" for character in text)

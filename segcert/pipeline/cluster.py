@@ -24,7 +24,7 @@ def run_on_dask(
     except ImportError:
         raise InputError("--scheduler needs Dask. Install it with: pip install 'segcert[dask]'") from None
     try:
-        client = Client(address, timeout=_CONNECT_TIMEOUT_S, set_as_default=False)
+        client = Client(address, timeout=_CONNECT_TIMEOUT_S)
     except (OSError, ValueError) as error:
         raise InputError(f"{address}: no Dask scheduler answers there. Start one with `dask scheduler`.") from error
     with client:

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from segcert.flags import Flag
+from segcert.io.dicom.series import write_dicom_series
 from segcert.io.dicom.stack import DicomStack
 from segcert.io.geometry import is_sheared
 from segcert.io.images import open_image
 from segcert.io.nifti import without_shear, write_nifti
-from segcert.io.volume import Grid
+from segcert.io.volume import Grid, Volume
 from segcert.pipeline.choice import Choice
 from segcert.pipeline.corrections import relabel
 from segcert.pipeline.settings import Settings
@@ -62,7 +63,10 @@ def write_exports(
 
         for run in runs:
             tissues = relabel(read("labels", run), class_names, TISSUE_NAMES)
-            write_tag(folder / run.file_name("labels", ".tag"), tissues, run.grid)
+            write_tag(folder / run.file_name("ct", ".tag"), tissues, run.grid)
+        if len(choice.indices) == 1:  # SliceOmatic opens a .tag file by way of the DICOM slice of the same name
+            (file,) = write_dicom_series(Volume(read("ct", runs[0]), runs[0].grid), folder)
+            file.rename(folder / "ct.dcm")
 
     if not isinstance(stack, DicomStack):
         if settings.dicom_seg or settings.dicom_overlay:

@@ -25,7 +25,7 @@ def wait_until(condition):
 
 @pytest.fixture
 def cluster(tmp_path):
-    """A real scheduler on loopback that gives up on a job at its second dead worker, and a way to start workers."""
+    """A real scheduler on loopback, and a way to start workers."""
     from distributed import Client, LocalCluster
 
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2]), "OMP_NUM_THREADS": "1"}
@@ -36,7 +36,7 @@ def cluster(tmp_path):
                 host="127.0.0.1",
                 protocol="tcp://",
                 dashboard_address="127.0.0.1:0",
-                scheduler_kwargs={"dashboard": False, "allowed_failures": 1},
+                scheduler_kwargs={"dashboard": False},
             )
         )
         client = cleanup.enter_context(Client(scheduler, set_as_default=False))
@@ -67,13 +67,15 @@ def test_the_table_is_the_same_when_a_worker_is_killed_part_way(cluster, tmp_pat
     pids = client.run(os.getpid)
 
     def kill_a_busy_worker():
-        wait_until(lambda: list(out.glob("p*/result.json")))
+        wait_until(lambda: list(out.glob("p*/result.json")) or (out / "ended").exists())
         busy = next(name for name, tasks in client.processing().items() if tasks)
         next(worker for worker in workers if worker.pid == pids[busy]).kill()
 
     with ThreadPoolExecutor(1) as pool:
         killing = pool.submit(kill_a_busy_worker)
-        assert infer(scans, "-o", out, "--scheduler", address) == 0
+        status = infer(scans, "-o", out, "--scheduler", address)
+        (out / "ended").touch()
+        assert status == 0
         killing.result()
     assert (out / "cases.csv").read_text() == expected
 

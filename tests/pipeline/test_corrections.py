@@ -1,5 +1,6 @@
 import nibabel as nib
 import numpy as np
+import pydicom
 import pytest
 
 from segcert.io.nifti import write_nifti
@@ -46,7 +47,8 @@ def test_a_mask_saved_over_ours_is_noticed_and_found_in_the_output_folder(finish
 def test_a_tag_file_comes_back_in_sliceomatics_numbers_even_to_a_new_folder(finished, tmp_path):
     scans, out = finished
     infer(scans / "p0.dcm", "-o", out, "--tag")
-    header, end, labels = (out / "p0" / "labels.tag").read_bytes().partition(b"\x0c")
+    assert (pydicom.dcmread(out / "p0" / "ct.dcm").pixel_array == pydicom.dcmread(scans / "p0.dcm").pixel_array).all()
+    header, end, labels = (out / "p0" / "ct.tag").read_bytes().partition(b"\x0c")
     (tmp_path / "p0.dcm.tag").write_bytes(header + end + labels.replace(b"\x07", b"\x05"))
     assert infer(scans / "p0.dcm", "-o", tmp_path / "new", "--labels", tmp_path / "p0.dcm.tag") == 0
     old, new = (result(folder / "p0")["tissues"] for folder in (out, tmp_path / "new"))
