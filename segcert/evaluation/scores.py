@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import ndimage
+from scipy import ndimage, special
 
 CALIBRATION_BINS = 10
 
@@ -54,10 +55,7 @@ def error_auroc(certainty: ArrayLike, wrong: ArrayLike) -> float:
     Higher `certainty` means surer, so negate an entropy. Pass only the objects that should count: the air around a
     body is sure and right, and flatters any measure.
     """
-    counts, errors = _sum_by_certainty(certainty, np.asarray(wrong, bool))
-    rights = counts - errors
-    pairs = errors.sum() * rights.sum()
-    return float(errors @ (np.cumsum(rights) - rights / 2) / pairs) if pairs else math.nan
+    return Ranking.of(certainty, np.asarray(wrong, bool)).auroc
 
 
 def accuracy_by_bin(
@@ -83,24 +81,50 @@ def risk_coverage(certainty: ArrayLike, loss: ArrayLike) -> tuple[np.ndarray, np
     `loss` is 0 or 1 for wrong voxels, or any number for cases (1 - Dice, say). Equally certain objects share their
     losses, so the order in which they come makes no difference.
     """
-    counts, losses = _sum_by_certainty(certainty, loss)
-    kept = np.arange(1, counts.sum() + 1)
-    return kept / max(kept.size, 1), np.cumsum(np.repeat(losses / counts, counts)) / kept
+    ranking = Ranking.of(certainty, loss)
+    kept = np.arange(1, ranking.counts.sum() + 1)
+    return kept / max(kept.size, 1), ranking.risk(kept)
 
 
 def risk_coverage_area(certainty: ArrayLike, loss: ArrayLike) -> float:
     """The area under `risk_coverage`. Lower is better; a certainty that says nothing scores the mean loss."""
-    _, risk = risk_coverage(certainty, loss)
-    return float(risk.mean()) if risk.size else math.nan
+    return Ranking.of(certainty, loss).risk_area
 
 
-def _sum_by_certainty(certainty: ArrayLike, loss: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    """The number of objects and their summed loss at each distinct certainty, surest first."""
-    scores, losses = _same_shape(np.asarray(certainty), np.asarray(loss, np.float64))
-    if np.isnan(scores).any():
-        raise ValueError("the certainty holds NaN, which cannot be ranked")
-    _, index, counts = np.unique(scores.ravel(), return_inverse=True, return_counts=True)
-    return counts[::-1], np.bincount(index, losses.ravel(), counts.size)[::-1]
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """The number of objects, never 0, and their summed loss at each level of certainty, surest first."""
+
+    counts: np.ndarray
+    losses: np.ndarray
+
+    @classmethod
+    def of(cls, certainty: ArrayLike, loss: ArrayLike) -> Ranking:
+        scores, losses = _same_shape(np.asarray(certainty), np.asarray(loss, np.float64))
+        if np.isnan(scores).any():
+            raise ValueError("the certainty holds NaN, which cannot be ranked")
+        _, index, counts = np.unique(scores.ravel(), return_inverse=True, return_counts=True)
+        return cls(counts[::-1], np.bincount(index, losses.ravel(), counts.size)[::-1])
+
+    @property
+    def auroc(self) -> float:
+        rights = self.counts - self.losses
+        pairs = self.losses.sum() * rights.sum()
+        return float(self.losses @ (np.cumsum(rights) - rights / 2) / pairs) if pairs else math.nan
+
+    def risk(self, kept: np.ndarray) -> np.ndarray:
+        """The mean loss of the `kept` surest objects."""
+        return np.interp(kept, np.r_[0, np.cumsum(self.counts)], np.r_[0, np.cumsum(self.losses)]) / kept
+
+    @property
+    def risk_area(self) -> float:
+        """The mean of `risk` over every count kept. Each level's part is a harmonic sum, so has a closed form."""
+        if not self.counts.size:
+            return math.nan
+        before, lost_before = np.cumsum(self.counts) - self.counts, np.cumsum(self.losses) - self.losses
+        harmonic = special.digamma(before + self.counts + 1) - special.digamma(before + 1)
+        total = self.losses.sum() + (lost_before - self.losses / self.counts * before) @ harmonic
+        return float(total / self.counts.sum())
 
 
 def _same_shape(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
