@@ -1,0 +1,24 @@
+from pathlib import Path
+
+import nbclient
+import nbformat
+import pytest
+
+NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
+# Something that each notebook prints only if its last step worked.
+EXPECTED = {
+    "1_mcc_explained": "-19.032",
+    "2_monai_pipeline": "'pred_borders': (1, 128, 128)",
+    "3_study_to_review": "review\n",
+}
+
+
+@pytest.mark.parametrize("path", sorted(NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.stem)
+def test_a_notebook_runs_in_an_empty_folder(path, tmp_path, monkeypatch):
+    monkeypatch.delenv("MPLBACKEND", raising=False)
+    notebook = nbformat.read(path, as_version=4)
+    assert not any(cell.get("outputs") for cell in notebook.cells), "clear the outputs before committing"
+    nbclient.execute(notebook, cwd=str(tmp_path), timeout=300)
+    shown = [output["data"] for cell in notebook.cells for output in cell.get("outputs", []) if "data" in output]
+    assert any("image/png" in data for data in shown)
+    assert EXPECTED[path.stem] in "".join(f"{data['text/plain']}\n" for data in shown)
