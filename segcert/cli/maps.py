@@ -48,7 +48,7 @@ def maps(
     close_gaps: Annotated[bool, _option(_MAPS, "Join up a sharp model's dotted borders.", "--close-gaps")] = False,
 ) -> None:
     """Make certainty maps and borders from any model's saved probabilities."""
-    from segcert.cli.console import _printable
+    from segcert.cli.console import printable
     from segcert.pipeline.maps import run_maps
     from segcert.pipeline.maps_options import MapsOptions
 
@@ -82,12 +82,12 @@ def maps(
     def show(result: dict[str, Any], traceback: str) -> None:
         name = result["case"]
         if result["status"] == "failed":
-            typer.echo(traceback * context.obj["debug"] + _printable(f"Failed: {name}: {result['error']}"), err=True)
+            typer.echo(traceback * context.obj["debug"] + printable(f"Failed: {name}: {result['error']}"), err=True)
             return
         for flag in result["flags"]:
-            typer.echo(_printable(f"Warning: {name}: {flag['message']}"), err=True)
+            typer.echo(printable(f"Warning: {name}: {flag['message']}"), err=True)
         counts = f"{len(result['class_names'])} classes, {result['borders']['voxels']:,} border voxels"
-        typer.echo(_printable(f"{name}: {result['status']}; {counts}; in {out / name}"))
+        typer.echo(printable(f"{name}: {result['status']}; {counts}; in {out / name}"))
 
     failed = [result["status"] == "failed" for result in run_maps(probabilities, out, options, show)]
     if any(failed):
