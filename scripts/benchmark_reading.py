@@ -29,13 +29,14 @@ SYNTAXES = {
 FILES_PER_STUDY = 100
 
 
-def best_time(job: Callable[[], object], repeats: int) -> float:
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        job()
-        times.append(time.perf_counter() - start)
-    return min(times)
+def best_times(jobs: list[Callable[[], object]], repeats: int) -> np.ndarray:
+    """Each job's least (wall, CPU) seconds. The jobs take turns, so that other load falls on all alike."""
+    times = np.empty((repeats, len(jobs), 2))
+    for repeat, index in np.ndindex(repeats, len(jobs)):
+        wall, cpu = time.perf_counter(), time.process_time()
+        jobs[index]()
+        times[repeat, index] = time.perf_counter() - wall, time.process_time() - cpu
+    return times.min(axis=0)
 
 
 def transcode(paths: list[Path], folder: Path, syntax: str) -> Path:
@@ -69,9 +70,9 @@ def compare(name: str, folder: Path, repeats: int) -> None:
     if not np.array_equal(scan.voxels.clip(-1000), theirs.clip(-1000)):
         raise SystemExit(f"{name}: the two readers disagree")
     z = float(np.median(scan.grid.z_mm))
-    whole, other = best_time(lambda: read_scan(folder), repeats), best_time(with_simpleitk, repeats)
-    one = best_time(lambda: read_scan(folder, z=z), repeats)
-    print(f"| {name} | {len(theirs)} | {whole:.3f} | {other:.3f} | {whole / other:.2f} | {one:.3f} |", flush=True)
+    whole, other, one = best_times([lambda: read_scan(folder), with_simpleitk, lambda: read_scan(folder, z=z)], repeats)
+    figures = (whole[0], other[0], *(whole / other), one[0])
+    print(f"| {name} | {len(theirs)} | " + " | ".join(f"{figure:.2f}" for figure in figures) + " |", flush=True)
 
 
 def series(folder: Path | None, scratch: Path, compressed_slices: int, repeats: int) -> None:
@@ -79,9 +80,8 @@ def series(folder: Path | None, scratch: Path, compressed_slices: int, repeats: 
         from segcert.training.phantom_scan import make_phantom_scan
 
         write_dicom_series(make_phantom_scan(0), folder := scratch / "phantom")
-    print(
-        "| stored as | slices | segcert (s) | SimpleITK (s) | ratio | one slice by z (s) |\n|---|---|---|---|---|---|"
-    )
+    print("| stored as | slices | segcert (s) | SimpleITK (s) | ratio | ratio of CPU time | one slice by z (s) |")
+    print("|---" * 7 + "|")
     compare("uncompressed", folder, repeats)
     paths = sorted(Path(file) for file in find_cases(folder)[0].files)[:compressed_slices]
     for name, syntax in SYNTAXES.items():

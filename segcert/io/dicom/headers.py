@@ -18,65 +18,24 @@ CT_CLASSES = (uid.CTImageStorage, uid.EnhancedCTImageStorage, uid.LegacyConverte
 
 # What every file of a series repeats, and is therefore converted once.
 _SERIES_KEYWORDS = [
-    "SpecificCharacterSet",
-    "ImageType",
-    "SOPClassUID",
-    "StudyDate",
-    "Modality",
-    "SeriesDescription",
-    "PatientName",
-    "PatientID",
-    "ContrastBolusAgent",
-    "BodyPartExamined",
-    "SliceThickness",
-    "KVP",
-    "ConvolutionKernel",
-    "StudyInstanceUID",
-    "SeriesInstanceUID",
-    "SeriesNumber",
-    "FrameOfReferenceUID",
-    "SamplesPerPixel",
-    "PhotometricInterpretation",
-    "Rows",
-    "Columns",
-    "BitsAllocated",
-    "BitsStored",
-    "HighBit",
-    "PixelRepresentation",
-    "PixelPaddingValue",
-    "PixelPaddingRangeLimit",
-    "RescaleType",
-    "LossyImageCompression",
-]
+    "SpecificCharacterSet", "ImageType", "SOPClassUID", "StudyDate", "Modality", "SeriesDescription", "PatientName",
+    "PatientID", "ContrastBolusAgent", "BodyPartExamined", "SliceThickness", "KVP", "ConvolutionKernel",
+    "StudyInstanceUID", "SeriesInstanceUID", "SeriesNumber", "FrameOfReferenceUID", "SamplesPerPixel",
+    "PhotometricInterpretation", "Rows", "Columns", "BitsAllocated", "BitsStored", "HighBit", "PixelRepresentation",
+    "PixelPaddingValue", "PixelPaddingRangeLimit", "RescaleType", "LossyImageCompression",
+]  # fmt: skip
 _FRAME_KEYWORDS = [
-    "SOPInstanceUID",
-    "AcquisitionTime",
-    "AcquisitionNumber",
-    "InstanceNumber",
-    "ImagePositionPatient",
-    "ImageOrientationPatient",
-    "TemporalPositionIdentifier",
-    "NumberOfFrames",
-    "PixelSpacing",
-    "RescaleIntercept",
-    "RescaleSlope",
-    "ModalityLUTSequence",
-    "ContrastBolusAgentSequence",
-    "SharedFunctionalGroupsSequence",
+    "SOPInstanceUID", "AcquisitionTime", "AcquisitionNumber", "InstanceNumber", "ImagePositionPatient",
+    "ImageOrientationPatient", "TemporalPositionIdentifier", "NumberOfFrames", "PixelSpacing", "RescaleIntercept",
+    "RescaleSlope", "ModalityLUTSequence", "ContrastBolusAgentSequence", "SharedFunctionalGroupsSequence",
     "PerFrameFunctionalGroupsSequence",
-]
+]  # fmt: skip
 _SERIES_TAGS = {int(tag_of(keyword)) for keyword in _SERIES_KEYWORDS}
 _WANTED = [*_SERIES_TAGS, *(int(tag_of(keyword)) for keyword in _FRAME_KEYWORDS)]
 _FUNCTIONAL_GROUPS = [
-    "PixelMeasuresSequence",
-    "PlanePositionSequence",
-    "PlaneOrientationSequence",
-    "PixelValueTransformationSequence",
-    "FrameContentSequence",
-    "CTImageFrameTypeSequence",
-    "CTReconstructionSequence",
-    "CTXRayDetailsSequence",
-]
+    "PixelMeasuresSequence", "PlanePositionSequence", "PlaneOrientationSequence", "PixelValueTransformationSequence",
+    "FrameContentSequence", "CTImageFrameTypeSequence", "CTReconstructionSequence", "CTXRayDetailsSequence",
+]  # fmt: skip
 
 
 class Series(NamedTuple):

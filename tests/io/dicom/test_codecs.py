@@ -21,6 +21,14 @@ def test_lossy_syntaxes_are_read_and_flagged(tmp_path, syntax, options):
     assert 0 < np.abs(found.voxels - scan.voxels).mean() < 15
 
 
+def test_the_high_throughput_syntax(tmp_path):
+    """Its decoder is that of JPEG 2000, for which there is an encoder to test with."""
+    scan = make_scan(1)
+    item = in_syntax(*slices_of(scan), uid.JPEG2000Lossless)
+    item.file_meta.TransferSyntaxUID = uid.HTJ2KLossless
+    np.testing.assert_array_equal(read_scan(*save([item], tmp_path)).voxels, scan.voxels)
+
+
 def test_earlier_loss_is_flagged(tmp_path):
     assert codes(read_scan(*save(slices_of(make_scan(1), LossyImageCompression="01"), tmp_path))) == {
         "lossy_compression"
