@@ -17,6 +17,7 @@ from segcert.certainty.threshold import split_and_threshold
 LARGEST_SPECK_VOXELS = 3
 # A patch is thick if a box of this width fits inside it; the width counts voxels of the finest axis.
 THICK_VOXELS = 5
+_THICKEST_FACE_SLICES = 3
 # Between thick slices an outline jumps by many voxels, and closing that step would fill in wide bands.
 _COARSEST_CLOSED_AXIS = 2
 
@@ -160,10 +161,13 @@ def _thick_patches(unsure: np.ndarray, labels: np.ndarray, coarseness: Sequence[
         max(min(round(THICK_VOXELS / size), length), 1) for size, length in zip(coarseness, unsure.shape, strict=True)
     ]
     patches = unsure.copy()
-    for axis in (axis for axis, width in enumerate(box) if width == 1):
-        # One thick slice between two sure and different classes is the border between them, seen face on.
-        before, after = _along(axis, None, -2), _along(axis, 2, None)
-        patches[_along(axis, 1, -1)] &= unsure[before] | unsure[after] | (labels[before] == labels[after])
+    for axis, width in enumerate(box):
+        # A few thick slices between two sure and different classes are the border between them, seen face on.
+        for run in range(width, min(_THICKEST_FACE_SLICES, unsure.shape[axis] - 2) + 1):
+            before, after = _along(axis, None, -run - 1), _along(axis, run + 1, None)
+            no_face = unsure[before] | unsure[after] | (labels[before] == labels[after])
+            for step in range(1, run + 1):
+                patches[_along(axis, step, step - run - 1)] &= no_face
     for (here, there), width in zip(_neighbours(unsure.ndim), box, strict=True):
         for _ in range(width - 1):
             patches = patches[here] & patches[there]

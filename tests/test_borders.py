@@ -75,9 +75,10 @@ def test_one_slice_of_a_volume_is_a_2d_image(axis):
         np.testing.assert_array_equal(getattr(volume, name).squeeze(), getattr(flat, name))
 
 
-def test_a_sphere_has_a_closed_shell_and_no_doubt_at_its_poles():
+@pytest.mark.parametrize("spacing", [None, (2.5, 1, 1), (1, 1, 6)])
+def test_a_sphere_has_a_closed_shell_and_no_doubt_at_its_poles(spacing):
     radius = np.linalg.norm(np.indices((40, 40, 40)) - 19.4, axis=0)
-    found = find_borders(two_sided(1.5 * (15 - radius)), 0)
+    found = find_borders(two_sided(1.5 * (15 - radius)), 0, spacing=spacing)
     assert is_closed(found.mask)
     assert not found.doubt.any()
 

@@ -2,6 +2,8 @@
 
 Numba's own vectoriser gives up on strided loads and cannot prefetch, so the CPU kernel spells its vectors out. LLVM
 maps them onto whatever the processor has (AVX-512, AVX2, SSE, NEON). Everything here runs only inside compiled code.
+
+Numba does not notice edits to this file: after one, delete the cached kernels in `__pycache__`.
 """
 
 from __future__ import annotations

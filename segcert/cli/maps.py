@@ -31,6 +31,7 @@ def maps(
     class_axis: Annotated[str | None, _option(_VALUES, "From 0; none for a single channel.", metavar="AXIS")] = None,
     channel: Annotated[int | None, _option(_VALUES, "Take one of several independent sigmoids.", min=0)] = None,
     normalise: Annotated[bool, _option(_VALUES, "Accept scores whatever they sum to.", "--normalise")] = False,
+    add_background: Annotated[bool, _option(_VALUES, "Class 0 is what the others leave.", "--add-background")] = False,
     key: Annotated[str | None, _option(_VALUES, "The array to take from a .npz.")] = None,
     per_class: Annotated[
         bool | None, _option(_VALUES, "Whether single-channel files are classes. Default: if they sum to 1.")
@@ -67,6 +68,7 @@ def maps(
         class_axis=axis,
         channel=channel,
         normalise=normalise,
+        add_background=add_background,
         key=key,
         per_class=per_class,
         ensemble=ensemble,

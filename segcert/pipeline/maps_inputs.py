@@ -137,8 +137,11 @@ def _class_names(case: ProbabilityCase, options: MapsOptions, count: int) -> tup
                 "Give the files in the order that you want, or drop --class-names."
             )
         return options.class_names
-    if case.class_names is not None and len(case.class_names) == count and options.channel is None:
-        return case.class_names
+    found = case.class_names or ()
+    if options.add_background and len(case.files) > 1:
+        found = ("background", *found)
+    if len(found) == count and options.channel is None:
+        return found
     return tuple(f"class_{label}" for label in range(count))
 
 

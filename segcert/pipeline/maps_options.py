@@ -22,6 +22,7 @@ class MapsOptions:
     class_axis: int | str | None = None
     channel: int | None = None
     normalise: bool = False
+    add_background: bool = False
     key: str | None = None
     per_class: bool | None = None
     ensemble: bool = False
@@ -40,6 +41,8 @@ class MapsOptions:
             raise InputError(f"--split and --threshold: {error}.") from None
         if unknown := [name for name in self.measures if name not in MEASURES]:
             raise InputError(f"There is no measure {unknown[0]!r}. Choose from {', '.join(MEASURES)}.")
+        if self.add_background and (self.logits or self.normalise or self.channel is not None):
+            raise InputError("--add-background is for probabilities. Drop --logits, --normalise and --channel.")
         if self.axes not in (None, *AXIS_ORDERS):
             raise InputError(f"--axes is zyx (SimpleITK, nnU-Net) or xyz (nibabel, MONAI); got {self.axes!r}.")
         if isinstance(self.class_axis, str) and self.class_axis != "none":

@@ -24,8 +24,8 @@ _SUM_TOLERANCE = 0.1
 _MOST_LOW_SUMS = 0.1
 _ROUNDING = 1e-3
 _NOT_A_SOFTMAX = (
-    "For independent sigmoids, take one at a time with --channel. Otherwise give --logits for logits, --normalise for "
-    "scores of exclusive classes, or --class-axis if the classes lie along another axis."
+    "For independent sigmoids, take one at a time with --channel. Otherwise give --logits for logits, "
+    "--add-background if class 0 was not saved, --normalise for scores of exclusive classes, or --class-axis."
 )
 
 
@@ -54,7 +54,9 @@ class Member:
             raise self._error(f"there is no --channel {options.channel}: its channels are 0 to {channels.count - 1}.")
         self._is_binary = channels.count == 1 or options.channel is not None
         self._is_integer = self._array.dtype.kind in "biu" and self._array.scaling == (1, 0)
-        self.num_classes, self.voxels = 2 if self._is_binary else channels.count, math.prod(channels.shape)
+        self._whole = 255 if self._is_integer else 1
+        self.num_classes = 2 if self._is_binary else channels.count + options.add_background
+        self.voxels = math.prod(channels.shape)
         self._lowest, self._highest = math.inf, -math.inf
         self._peak = self._top = np.empty(0, np.float32)
 
@@ -93,6 +95,9 @@ class Member:
 
     def _pieces(self) -> Iterator[Piece]:
         logits, wanted = self._options.logits, self._options.channel
+        if self._options.add_background and not self._is_binary:
+            yield from self._with_background()
+            return
         for piece in self._channels.pieces():
             if wanted not in (None, piece.channel):
                 continue
@@ -107,13 +112,20 @@ class Member:
             else:
                 if self._is_integer and self._array.dtype != np.uint8 and self._lowest >= 0:
                     raise self._labels_not_probabilities()
-                whole = 255 if self._is_integer else 1
-                if not -_ROUNDING <= self._lowest <= self._highest <= whole + _ROUNDING:
+                if not -_ROUNDING <= self._lowest <= self._highest <= self._whole + _ROUNDING:
                     raise self._bad_values(values)
-                values = values.clip(0, whole)
-                other = whole - values
+                values = values.clip(0, self._whole)
+                other = self._whole - values
             yield Piece(0, piece.start, other)
             yield Piece(1, piece.start, values)
+
+    def _with_background(self) -> Iterator[Piece]:
+        """Class 0 must come first, so it costs a pass of its own."""
+        left = np.full(self.voxels, self._whole, np.float32)
+        for piece in self._channels.pieces():
+            left[piece.voxels] -= piece.values
+        yield Piece(0, 0, left.clip(min=0, out=left))
+        yield from (piece._replace(channel=piece.channel + 1) for piece in self._channels.pieces())
 
     def _check_sums(self, sums: np.ndarray) -> list[Flag]:
         """The classes of one softmax have the same sum everywhere, whatever its scale."""

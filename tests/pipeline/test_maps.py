@@ -110,6 +110,27 @@ def test_one_file_per_class(maps, tmp_path):
     assert maps.result()["class_names"] == ["background", "liver", "tumour"]
 
 
+def test_classes_saved_without_their_background(maps, tmp_path):
+    for name, values in zip(["liver", "tumour"], PROBS[1:], strict=True):
+        save_nifti(tmp_path / "case" / f"{name}.nii.gz", values.T)
+    assert "--add-background" in maps(tmp_path / "case", "--per-class", status=2)
+    maps(tmp_path / "case", "--per-class", "--add-background")
+    maps.check(PROBS)
+    assert maps.result()["class_names"] == ["background", "liver", "tumour"]
+
+
+def test_an_image_with_the_arrays_name_is_not_its_label_file(maps, tmp_path):
+    maps(save_npy(tmp_path / "case.npy", PROBS), "--image", save_image(tmp_path / "case.nii.gz"))
+    maps.check(PROBS)
+
+
+def test_results_of_infer_are_not_replaced(maps, tmp_path):
+    (maps.out / "case").mkdir()
+    (maps.out / "case" / "result.json").write_text('{"format_version": 1, "command": "infer"}')
+    assert "segcert infer" in maps(save_npy(tmp_path / "case.npy", PROBS), status=2)
+    assert maps.result()["command"] == "infer"
+
+
 def test_a_file_whose_slices_are_not_its_last_axis(maps, tmp_path):
     affine = helpers.AFFINE_RAS[:, [2, 0, 1, 3]]
     maps(

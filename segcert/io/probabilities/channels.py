@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -105,9 +106,7 @@ def _cut(array: StoredArray, axis: int | None) -> Iterator[tuple[int, int, np.nd
                 yield channel, start * inner, block.reshape(-1, channels, inner)[:, channel].ravel()
         return
     step = stored.CHUNK_VALUES
-    places = [
-        (row, channel, start) for row in range(outer) for channel in range(channels) for start in range(0, inner, step)
-    ]
-    runs = array.read(min(step, inner - start) for _, _, start in places)
-    for values, (row, channel, start) in zip(runs, places, strict=True):
+    places = range(outer), range(channels), range(0, inner, step)
+    runs = array.read(min(step, inner - start) for _, _, start in product(*places))
+    for values, (row, channel, start) in zip(runs, product(*places), strict=True):
         yield channel, row * inner + start, values

@@ -76,8 +76,10 @@ def _by_shape(shape: tuple[int, ...], long: list[int], logits: bool) -> tuple[in
         if 2 * shape[axis] <= min(shape[one] for one in far) >= max(shape[one] for one in far) / 2
     ]
     if len(long) > 3:
-        if len(ends) == 1:
-            return assumed(ends[0], serious=False)
+        if ends == long[-1:]:
+            return assumed(long[-1], serious=False)
+        if ends == long[:1] and shape[long[0]] != shape[long[1]]:  # Or a batch, if the second axis could be classes.
+            return assumed(long[0], serious=logits and shape[long[1]] <= _FEW_CLASSES)
     elif len(shape) == 4 and shape[0] == 1 and shape[3] > _FEW_CLASSES:  # (1, z, y, x), or a batch of one 2D image.
         return assumed(None, serious=logits and shape[1] <= _FEW_CLASSES)
     elif len(shape) == 4 and shape[1] == 1 and ends == [0]:
@@ -85,12 +87,14 @@ def _by_shape(shape: tuple[int, ...], long: list[int], logits: bool) -> tuple[in
     else:
         shortest = min(shape[long[0]], shape[long[-1]])
         if shortest > _MANY_SLICES or (not logits and shortest >= _FEWEST_SLICES):
-            return assumed(None, serious=False)
+            return assumed(None, serious=shortest <= _FEW_CLASSES)
         if logits and len(ends) == 1 and shape[ends[0]] <= _FEW_CLASSES:
             return assumed(ends[0], serious=True)
     if logits:
         raise _ambiguous(shape, "logits do not show it by their sum")
-    raise _ambiguous(shape, "its values sum to 1 along no axis (are they logits, or independent sigmoids?)")
+    raise _ambiguous(
+        shape, "its values sum to 1 along no axis (logits need --logits, and independent sigmoids --channel)"
+    )
 
 
 def _ambiguous(shape: tuple[int, ...], why: str) -> InputError:

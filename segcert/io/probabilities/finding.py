@@ -133,7 +133,7 @@ def _sort_singles(arrays: list[StoredArray], per_class: bool | None, logits: boo
     else:
         message = (
             f"This is one of {len(arrays)} single-channel files on one grid. They do not sum to 1, so each was read as "
-            "an independent sigmoid. If they are one image's classes, include the background and give --per-class."
+            "an independent sigmoid. If they are one image's classes, give --per-class (and --add-background)."
         )
         for family in families.values():
             if len(family) > 1 and _sum_to_one(family):

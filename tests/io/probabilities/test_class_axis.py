@@ -37,7 +37,8 @@ def test_a_2d_image_saved_as_a_3d_nifti(tmp_path):
 @pytest.mark.parametrize(
     ("shape", "expected"),
     [
-        ((3, 6, 20, 24), (0, [False])),
+        ((3, 6, 20, 24), (0, [True])),
+        ((3, 18, 20, 24), (0, [False])),
         ((20, 24, 6, 3), (3, [False])),
         ((3, 1, 20, 24), (0, [False])),
         ((40, 40, 4), (2, [True])),
