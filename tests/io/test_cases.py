@@ -203,8 +203,8 @@ def test_discovery_imports_nothing_heavy():
 def test_real_series(shared_data, real_series, name, slices, l3_z, flags):
     (case,) = find_cases(real_series(name))
     assert case.name == name and case.open().grid.shape == (slices, 512, 512)
-    scan, reference = read_scan(real_series(name), z=l3_z), read_scan(shared_data / f"slices/images/{name}_l3.nii.gz")
+    scan = read_scan(real_series(name), z=l3_z, series="4:3" if name == "hcc011" else None)
+    reference = read_scan(shared_data / f"slices/images/{name}_l3.nii.gz")
     assert codes(scan) == flags
     assert abs(positions(scan.grid) - positions(reference.grid)).max() < 1e-3
-    if name != "hcc011":  # Its reference is from another of the three passes.
-        assert (scan.voxels.clip(-1000) == reference.voxels.clip(-1000)).all()
+    assert (scan.voxels.clip(-1000) == reference.voxels.clip(-1000)).all()
