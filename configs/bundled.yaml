@@ -7,6 +7,6 @@ phantom-steps: 4000
 steps: 3500
 batch-size: 4
 learning-rate: 0.003
-phantom-share: 0.2
+phantom-share: 0.15
 validation: 0
 seed: 0

@@ -38,10 +38,10 @@ STRESS_CHANCES: dict[Stress, float] = {
     scanner_stresses.truncation: 0.1,
 }
 _POINTS = 12_000
-# A target is part the pixel's own label and part its neighbours', so that probability crosses one half at each edge
-# over about a pixel. That is what makes borders unbroken lines; with this own share no label loses its majority.
-_OWN_SHARE = 0.35
-_NEIGHBOUR_SIGMA_PX = 0.9
+# A pixel on an edge gives this much of its target to the classes across it, which makes borders unbroken lines.
+# Every such pixel gives the same: blurring the labels instead would take most from thin structures, and erase them.
+_EDGE_SHARE = 0.15
+_NEIGHBOUR_WEIGHTS = torch.tensor([0.3, 1, 0.3, 1, 0, 1, 0.3, 1, 0.3])
 # Drawing a phantom costs more than stressing it.
 _SAMPLES_PER_PHANTOM = 3
 
@@ -135,12 +135,15 @@ def _pick_points(hu: np.ndarray, shares: torch.Tensor, rng: np.random.Generator)
 
 
 def _soft_targets(shares: torch.Tensor, rows: np.ndarray, columns: np.ndarray) -> torch.Tensor:
-    taps = torch.exp(-0.5 * (torch.arange(-1, 2) / _NEIGHBOUR_SIGMA_PX) ** 2)
-    kernel = (1 - _OWN_SHARE) * torch.outer(taps, taps).flatten() / taps.sum() ** 2
-    kernel[4] += _OWN_SHARE
     near_rows, near_columns = (
         np.clip(np.arange(-1, 2)[:, None] + at, 0, length - 1)
         for at, length in zip((rows, columns), shares.shape[1:], strict=True)
     )
     near = (near_rows[:, None] * shares.shape[2] + near_columns).reshape(9, -1)
-    return (kernel @ torch.from_numpy(shares.flatten(1).numpy().take(near, axis=1))).T.clamp(0, 1)
+    # Squaring takes back the blur of the warp, which would erase structures that are one pixel wide.
+    sharpened = torch.from_numpy(shares.flatten(1).numpy().take(near, axis=1)).square()
+    sharpened /= sharpened.sum(0)
+    own = sharpened[:, 4]
+    across = (_NEIGHBOUR_WEIGHTS @ sharpened) * (1 - own)
+    given = _EDGE_SHARE * across / across.sum(0).clamp(min=1)
+    return (own * (1 - given.sum(0)) + given).T
