@@ -26,7 +26,9 @@ def run_maps(
     inputs: Sequence[Path], out: Path, options: MapsOptions, on_case: Callable[[Result, str], None]
 ) -> list[Result]:
     """Writes a folder for each case, then the table and the page. `on_case` gets each record and its traceback."""
-    per_class = False if options.ensemble and options.per_class is None else options.per_class
+    per_class = options.per_class
+    if per_class is None and (options.add_background or options.ensemble):
+        per_class = options.add_background
     leave_out = [out, *([options.image] if options.image else [])]
     found = find_probability_cases(inputs, per_class=per_class, logits=options.logits, leave_out=leave_out)
     cases = _ensembles(found) if options.ensemble else [[case] for case in found]

@@ -59,7 +59,7 @@ def awkward_cases():
     yield "ties and zeros", ties.contiguous(), None
     yield "ties and zeros, channels last", torch.cat([ties, ties, ties]).T.contiguous().T, None
     yield "uniform", torch.linspace(0.001, 255, 40).repeat(200, 1), None
-    yield "rising", torch.linspace(1, 1.01, 118)[:, None].repeat(1, 17), None
+    yield "rising", torch.linspace(1, 1.01, 60)[:, None].repeat(1, 17), None
     masked = torch.tensor([[-torch.inf, 0, 1e4, 3], [-torch.inf, -torch.inf, -1e4, 3], [2, 1, 0, -torch.inf]])
     yield "masked logits", masked, "softmax"
     yield "sigmoid", torch.tensor([[-torch.inf, -200, -17, -1, 0, 0.3, 9, 200, torch.inf]]), "sigmoid"

@@ -20,7 +20,7 @@ def check_kernel(device):
     from segcert.certainty.cuda import fused_maps
 
     for name, values, activation in awkward_cases():
-        if device == "cpu" and len(values) > 100 and values.stride(0) > 1 and name != "rising":
+        if device == "cpu" and len(values) > 20 and values.stride(0) > 1 and name != "rising":
             continue  # The interpreter takes seconds over a long loop, so one of them is enough.
         print(name)
         # `to` would make a cropped or broadcast tensor contiguous.

@@ -114,7 +114,7 @@ def test_classes_saved_without_their_background(maps, tmp_path):
     for name, values in zip(["liver", "tumour"], PROBS[1:], strict=True):
         save_nifti(tmp_path / "case" / f"{name}.nii.gz", values.T)
     assert "--add-background" in maps(tmp_path / "case", "--per-class", status=2)
-    maps(tmp_path / "case", "--per-class", "--add-background")
+    maps(tmp_path / "case", "--add-background")
     maps.check(PROBS)
     assert maps.result()["class_names"] == ["background", "liver", "tumour"]
 
@@ -206,6 +206,12 @@ def test_labels_that_differ(maps, tmp_path):
     assert "--no-label-file" in maps(path, status=2)
     assert [file.name for file in (maps.out / "case").iterdir()] == ["result.json"]
     maps(path, "--no-label-file")
+
+
+def test_a_damaged_label_file_fails_its_case(maps, tmp_path):
+    path = save_nnunet(tmp_path, PROBS)
+    (tmp_path / "case.nii.gz").write_bytes(b"damaged")
+    assert "case.nii.gz" in maps(path, status=2)
 
 
 def test_a_cropped_array(maps, tmp_path):

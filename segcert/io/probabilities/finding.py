@@ -60,14 +60,14 @@ def find_probability_cases(
     label_files = {
         name: _label_file(one, found) for name, one in found.items() if name.lower().endswith(ARRAY_SUFFIXES)
     }
-    taken = {str(one) for one in label_files.values() if one and _is_single_channel(one)}
+    taken = {str(one) for one in label_files.values() if one and not _has_channels(one)}
     taken -= {name for name in taken if os.path.realpath(name) in left_out}  # The image may have the array's name.
     for name, source in found.items():
         if name in label_files:
             labels = label_files[name] if str(label_files[name]) in taken else None
             cases.append(ProbabilityCase("", (source,), labels, _nnunet_class_names(source)))
         elif name not in taken:
-            if per_class is not False and (array := _is_single_channel(source)):
+            if per_class is not False and (array := _single_channel(source)):
                 singles[source.folder, array.shape[:3], tuple(np.asarray(array.affine_ras).round(3).flat)].append(array)
             else:
                 cases.append(ProbabilityCase("", (source,)))
@@ -88,7 +88,14 @@ def _label_file(array_file: Source, found: dict[str, Source]) -> Source | None:
     return None
 
 
-def _is_single_channel(source: Source) -> StoredArray | None:
+def _has_channels(source: Source) -> bool:
+    with suppress(InputError):  # A damaged label file must fail its case, and not leave it unchecked.
+        array = open_array(source)
+        return array.class_axis is not None and array.shape[array.class_axis] > 1
+    return False
+
+
+def _single_channel(source: Source) -> StoredArray | None:
     with suppress(InputError):  # The file becomes a case of its own, and fails there with its cause.
         array = open_array(source)
         if Channels([array], array.class_axis).count == 1:
@@ -133,7 +140,7 @@ def _sort_singles(arrays: list[StoredArray], per_class: bool | None, logits: boo
     else:
         message = (
             f"This is one of {len(arrays)} single-channel files on one grid. They do not sum to 1, so each was read as "
-            "an independent sigmoid. If they are one image's classes, give --per-class (and --add-background)."
+            "an independent sigmoid. If they are one image's classes, give --per-class, or --add-background."
         )
         for family in families.values():
             if len(family) > 1 and _sum_to_one(family):
