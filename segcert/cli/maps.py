@@ -27,7 +27,9 @@ def maps(
         Path | None, typer.Option(metavar="YAML", help="Options from a file.", callback=use_config, is_eager=True)
     ] = None,
     logits: Annotated[bool, _option(_VALUES, "Apply softmax, or sigmoid to a single channel.", "--logits")] = False,
-    class_names: Annotated[str | None, _option(_VALUES, "Such as background,liver,tumour.", metavar="NAMES")] = None,
+    class_names: Annotated[
+        list[str] | None, _option(_VALUES, "Such as background,liver,tumour.", metavar="NAMES")
+    ] = None,
     class_axis: Annotated[str | None, _option(_VALUES, "From 0; none for a single channel.", metavar="AXIS")] = None,
     channel: Annotated[int | None, _option(_VALUES, "Take one of several independent sigmoids.", min=0)] = None,
     normalise: Annotated[bool, _option(_VALUES, "Accept scores whatever they sum to.", "--normalise")] = False,
@@ -58,13 +60,11 @@ def maps(
         axis = int(class_axis)
     if crop_start is not None and not re.fullmatch(r"\d+([,; ]+\d+){1,2}", crop_start.strip()):
         raise InputError(f"--crop-start is a voxel's indices from 0, such as 12,0,30; got {crop_start!r}.")
-    measures = [
-        name.lower().replace("-", "_").replace("ized", "ised") for text in measure or [] for name in _list(text)
-    ]
+    measures = [name.lower().replace("-", "_").replace("ized", "ised") for name in _list(measure)]
     options = MapsOptions(
         image=image,
         logits=logits,
-        class_names=None if class_names is None else _list(class_names),
+        class_names=_list(class_names) or None,
         class_axis=axis,
         channel=channel,
         normalise=normalise,
@@ -96,5 +96,6 @@ def maps(
         raise typer.Exit(2 if all(failed) else 1)
 
 
-def _list(text: str) -> tuple[str, ...]:
-    return tuple(part.strip() for part in re.split("[,;]", text))
+def _list(texts: list[str] | None) -> tuple[str, ...]:
+    """An option may be repeated, hold several values, or both."""
+    return tuple(part.strip() for text in texts or [] for part in re.split("[,;]", text))
