@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -50,6 +51,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Runs one command and gives its exit status: 0, 1 if some case failed, 2 for a wrong call or unusable input."""
     words = [str(word) for word in (sys.argv[1:] if arguments is None else arguments)]
     debug = "--debug" in words
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a name that the terminal cannot show is no reason to fail
     try:
         app([word for word in words if word != "--debug"], prog_name="segcert", obj={"debug": debug})
     except SystemExit as stop:

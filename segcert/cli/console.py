@@ -10,6 +10,7 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from segcert.errors import InputError
 from segcert.pipeline.job import Outcome
 from segcert.pipeline.study import Listener, Study, Summary
 
@@ -30,6 +31,9 @@ def run_and_report(study: Study, *, debug: bool) -> None:
     except KeyboardInterrupt:
         typer.echo("Stopped. Finished cases are kept, and the same command carries on from here.", err=True)
         raise typer.Exit(130) from None
+    except OSError as error:
+        problem = f"{error.filename or study.out}: {error.strerror or error}"
+        raise InputError(f"{problem}. Put that right, and the same command carries on from here.") from error
     _print_summary(study, summary)
     if any(row["status"] == "failed" for row in summary.rows):
         raise typer.Exit(2 if summary.nothing_usable else 1)

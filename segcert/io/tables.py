@@ -126,7 +126,7 @@ def _check_size(path: Path, size: int) -> None:
 def _header(lines: Iterable[_Line], known: Sequence[str]) -> tuple[tuple[int, int], int]:
     """How much the likeliest header looks like one (known names, then filled cells), and its index."""
     wanted = {plain_name(name) for name in known}
-    scores = []
+    scores: list[tuple[int, int]] = []
     for _, cells in islice(lines, _HEADER_SEARCH_ROWS):
         words = [cell for cell in cells if cell and (scores == [] or not _NUMBER.fullmatch(cell))]
         scores.append((len(wanted & {plain_name(cell) for cell in cells}), len(words)))

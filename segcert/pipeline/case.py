@@ -114,7 +114,7 @@ def _even_runs(grid: Grid, indices: range) -> list[Run]:
 
 
 def _draw(piece: SegmentedSlice, threshold: float, title: str, path: Path) -> None:
-    arrays = {name: piece.maps[name] for name in ("labels", "mcc", "entropy", "borders", "doubt")}
+    arrays: dict[str, Any] = {name: piece.maps[name] for name in ("labels", "mcc", "entropy", "borders", "doubt")}
     scan, names = piece.prediction.scan, piece.prediction.class_names
     maps = Maps(grid=scan.grid, image=scan.voxels, class_names=names, threshold=threshold, **arrays)
     draw_overlay(maps, path, index=0, title=title, layers=True)

@@ -21,6 +21,7 @@ def run_on_dask(
     """Yields each job with its outcome or a `Crash`, as they finish. Dask itself repeats a lost worker's jobs."""
     try:
         from distributed import Client
+        from distributed.comm import CommClosedError
     except ImportError:
         raise InputError("--scheduler needs Dask. Install it with: pip install 'segcert[dask]'") from None
     try:
@@ -40,7 +41,7 @@ def run_on_dask(
             # Dask blames every job that a dead worker held, so each suspect gets a try of its own.
             for job in suspects:
                 yield from _run(client, function, [job])
-        except CancelledError as error:
+        except (CancelledError, CommClosedError) as error:
             raise InputError(f"{address}: the scheduler is gone. Start it, and run the same command again.") from error
 
 

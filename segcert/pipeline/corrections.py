@@ -29,11 +29,12 @@ _OUR_COPY = re.compile(r"corrected_[0-9a-f]{12}\.nii\.gz|.*\.kept\d+\..*")
 def match_masks(paths: Sequence[Path], cases: Sequence[Case], warn: Callable[[str], None]) -> dict[str, Path]:
     """The mask of each case that has one: named after the case, or lying in a folder that is."""
     names = {case.name for case in cases}
+    scans = {Path(case.path).resolve() for case in cases} if paths else set()
     masks: dict[str, Path] = {}
     for path in paths:
         if not path.exists():
             raise InputError(f"{path}: no such file or folder. Check the path after --labels.")
-        files = _masks_in(path) if path.is_dir() else [path]
+        files = [file for file in _masks_in(path) if file.resolve() not in scans] if path.is_dir() else [path]
         if not files:
             warn(f"{path}: holds no mask that is new or changed.")
         for file in files:

@@ -24,7 +24,7 @@ _SEXES: dict[str, Sex | None] = {
     **dict.fromkeys(("f", "female", "woman"), "female"),
     **dict.fromkeys(("o", "other", "u", "x"), None),
 }
-_MOST_NAMED = 10
+_MOST_NAMED = 50
 
 
 @dataclass(frozen=True)

@@ -107,7 +107,8 @@ def keep_review(output: OutputFolder, case_name: str, new: Marks) -> None:
     marks = replace(old, decision=new.decision, note=new.note, corrected_z_mm=z_mm, scan_id=scan)
     if new.result_id:
         marks = replace(marks, result_id=new.result_id)
-    elif marks != old:  # else the table was given before, and is about the result of that time
+    # A row that was given before is still about the result of that time, if there was one.
+    elif marks != old or (marks.result_id is None and z_mm is None):
         marks = replace(marks, result_id=(read_result(output.path / case_name) or {}).get("result_id"))
     if marks != old:
         marks.save(output, case_name)

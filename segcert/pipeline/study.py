@@ -76,24 +76,20 @@ class Study:
             for name, marks in reviews.items():
                 keep_review(output, name, marks)
             work.bring_up_to_date(cases)
-            try:
-                for case in later:
-                    if not work.take_mask(case, masks[case.name]):
-                        listener.warn(f"{masks[case.name]}: not used, since {case.name} failed.")
-            finally:
-                work.bring_up_to_date([case for case in later if not work.has_failed(case)])
-                rows = write_tables(output, cases, patients, self.tables)
+            # Masks and decisions for cases that had no result until now.
+            faults = work.take_late_masks([(case, masks[case.name]) for case in later])
+            for name, marks in reviews.items():
+                keep_review(output, name, marks)
+            rows = write_tables(output, cases, patients, self.tables)
+            if faults:
+                raise faults[0]
             _mention_what_the_tables_leave_out(output.path, cases, listener)
         return Summary(rows, len(work.done), len(work.unusable) == len(cases))
 
     def _cases(self, listener: Listener) -> list[Case]:
-        cases = find_cases(self.inputs, skip=[self.out], progress=listener.saw_file)
         # Masks are often kept beside their scans, where they would pass for scans themselves.
-        given = [path.resolve() for path in (self.settings.vertebrae, *self.labels) if path]
-        given = [path for path in given if not any(root.resolve().is_relative_to(path) for root in self.inputs)]
-        cases = [case for case in cases if case.is_dicom or not any(map(Path(case.path).is_relative_to, given))]
-        if not cases:
-            raise InputError(f"{self.inputs[0]}: holds only masks. Give the scans as the input.")
+        masks = [path for path in (self.settings.vertebrae, *self.labels) if path]
+        cases = find_cases(self.inputs, skip=[self.out, *masks], progress=listener.saw_file)
         if self.settings.vertebrae and self.settings.vertebrae.is_file() and len(cases) > 1:
             raise InputError(
                 f"{self.settings.vertebrae}: one mask cannot serve {len(cases)} cases. "
@@ -132,8 +128,19 @@ class _Work:
             return False
         return True
 
-    def has_failed(self, case: Case) -> bool:
-        return (read_result(self.output.path / case.name) or {}).get("status") == "failed"
+    def take_late_masks(self, masks: Sequence[tuple[Case, Path]]) -> list[InputError]:
+        """Keeps and measures the masks that fit, and gives the faults of the others."""
+        taken, faults = [], []
+        for case, path in masks:
+            try:
+                if self.take_mask(case, path):
+                    taken.append(case)
+                else:
+                    self.listener.warn(f"{path}: not used, since {case.name} failed.")
+            except InputError as fault:
+                faults.append(fault)
+        self.bring_up_to_date(taken)
+        return faults
 
     def bring_up_to_date(self, cases: Sequence[Case]) -> None:
         jobs = [job for job in map(self._job, cases) if not self._is_current(job)]

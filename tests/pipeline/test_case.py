@@ -5,9 +5,13 @@ import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
+import torch
+from monai.networks.nets import UNet
 
+from segcert import Segmenter, border_threshold, read_scan
 from segcert.io.dicom.series import write_dicom_series
 from segcert.io.nifti import write_nifti
+from tests.inference.helpers import write_foreign_bundle
 from tests.pipeline.helpers import infer, phantom_volume, result, rows, table
 
 MAPS = ("ct", "labels", "mcc", "entropy", "borders", "border_pairs", "doubt", "top_probability", "runner_up")
@@ -29,13 +33,14 @@ def test_the_real_series_gives_the_reference_areas_on_its_own_slice(real_series,
     areas = [tissues[name]["area_cm2"] for name in ("muscle", "vat", "sat")]
     assert areas == pytest.approx([214.7, 112.5, 240.1], rel=0.04)
     source = sitk.ReadImage(real_series("cbct") / "1-090.dcm")
+    hu = sitk.GetArrayFromImage(source)
+    assert np.array_equal(voxels(tmp_path / "cbct", "ct").T[hu > -1000], hu[hu > -1000])
     for name in MAPS:
         image = sitk.ReadImage(tmp_path / "cbct" / f"{name}.nii.gz")
         assert image.GetSize() == source.GetSize()
         for corner in ((0, 0, 0), (511, 0, 0), (0, 511, 0)):
             where = source.TransformIndexToPhysicalPoint(corner)
             assert image.TransformIndexToPhysicalPoint(corner) == pytest.approx(where, abs=1e-3)
-    assert (np.maximum(sitk.GetArrayFromImage(source), -1024) == voxels(tmp_path / "cbct", "ct").T).mean() > 0.75
 
 
 def test_the_record_says_what_the_files_hold(finished):
@@ -96,3 +101,23 @@ def test_a_tilted_stack_gets_a_copy_that_itk_opens_and_dicom_output(tmp_path):
     assert [pydicom.dcmread(folder / name).StudyInstanceUID for name in ("segmentation.dcm", "overlay.dcm")] == [
         study
     ] * 2
+
+
+def test_a_3d_model_with_its_own_classes_sees_the_slices_around_z(tmp_path):
+    torch.manual_seed(0)
+    arguments = {"spatial_dims": 3, "in_channels": 1, "out_channels": 3, "channels": [4, 8], "strides": [2]}
+    scaling = {"_target_": "ScaleIntensityRanged", "keys": "image", "a_min": 0, "a_max": 50, "b_min": 0, "b_max": 1}
+    config = {
+        "network_def": {"_target_": "UNet", **arguments},
+        "preprocessing": {"_target_": "Compose", "transforms": [scaling]},
+        "inferer": {"_target_": "SlidingWindowInferer", "roi_size": [160, 160, 8]},
+    }
+    names = ["background", "liver", "spleen"]
+    model = write_foreign_bundle(tmp_path / "model", config, UNet(**arguments).state_dict(), names)
+    folder = run(tmp_path, phantom_volume(z_mm=(0, 5, 10, 15)), "--z", "5", "--model", model, "--tag")
+    whole = Segmenter(model).predict(read_scan(tmp_path / "scan"))
+    assert (whole.labels[[1]] == voxels(folder, "labels").T).all()
+    row = table(tmp_path / "out")["scan"]
+    assert float(row["liver_area_cm2"]) == (whole.labels[1] == 1).sum() * 0.0625
+    assert row["liver_area_low_cm2"] == "" and "muscle_area_cm2" not in row and "no_tag_output" in row["flags"]
+    assert result(folder)["border_threshold"] == border_threshold(3)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from segcert.errors import InputError
 from segcert.pipeline.cluster import run_on_dask
 from segcert.pipeline.workers import Crash
 from tests.pipeline.helpers import infer, risky_job, write_slices
@@ -88,3 +89,13 @@ def test_a_job_that_kills_every_worker_costs_only_itself(cluster, tmp_path):
     outcomes = {job[0]: outcome for job, outcome in run_on_dask(risky_job, jobs, address, print)}
     assert isinstance(outcomes.pop(1), Crash)
     assert outcomes == {number: number**2 for number in (0, 2, 3, 4, 5, 6, 7)}
+
+
+def test_a_scheduler_that_goes_away_is_named(cluster):
+    address, client, start_workers = cluster
+    start_workers(1)
+    outcomes = run_on_dask(risky_job, [(number, "", "") for number in range(20)], address, print)
+    next(outcomes)
+    client.cluster.close()
+    with pytest.raises(InputError, match="scheduler is gone"):
+        list(outcomes)

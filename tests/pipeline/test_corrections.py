@@ -92,3 +92,10 @@ def test_a_mask_that_does_not_fit_loses_nothing(finished, tmp_path, capsys, name
     assert infer(scans, "-o", out, "--labels", tmp_path / f"{name}.nii") == 2
     assert cause in capsys.readouterr().err
     assert (stamps(out), table(out)["p0"]["corrected"]) == (before, "no")
+
+
+def test_a_mask_beside_its_scan_is_no_case(finished):
+    scans, out = finished
+    area = correct(out / "p0" / "labels.nii.gz", scans / "p0.nii.gz")
+    assert infer(scans, "-o", out, "--labels", scans / "p0.nii.gz") == 0
+    assert (list(table(out)), muscle_cm2(out, "p0")) == (["p0", "p1"], area)

@@ -54,3 +54,9 @@ def test_a_table_that_is_unclear_changes_nothing(finished, tmp_path, capsys, tex
     assert infer(scans, "-o", out, "--review", tmp_path / "review.csv") == 2
     assert cause in capsys.readouterr().err
     assert not list(out.glob("*/review.json"))
+
+
+def test_a_typed_decision_holds_in_a_new_output_folder(finished, tmp_path):
+    (tmp_path / "review.csv").write_text("case,decision\np0,rejected\n")
+    infer(finished[0] / "p0.dcm", "-o", tmp_path / "new", "--review", tmp_path / "review.csv")
+    assert table(tmp_path / "new")["p0"]["decision"] == "rejected"
