@@ -9,7 +9,7 @@ NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 EXPECTED = {
     "1_mcc_explained": "-19.032",
     "2_monai_pipeline": "'pred_borders': (1, 128, 128)",
-    "3_study_to_review": "review\n",
+    "3_study_to_review": "2 up to date already",
 }
 
 
@@ -19,6 +19,6 @@ def test_a_notebook_runs_in_an_empty_folder(path, tmp_path, monkeypatch):
     notebook = nbformat.read(path, as_version=4)
     assert not any(cell.get("outputs") for cell in notebook.cells), "clear the outputs before committing"
     nbclient.execute(notebook, cwd=str(tmp_path), timeout=300)
-    shown = [output["data"] for cell in notebook.cells for output in cell.get("outputs", []) if "data" in output]
-    assert any("image/png" in data for data in shown)
-    assert EXPECTED[path.stem] in "".join(f"{data['text/plain']}\n" for data in shown)
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert any("image/png" in output.get("data", {}) for output in outputs)
+    assert EXPECTED[path.stem] in "".join(output.get("text") or output["data"]["text/plain"] for output in outputs)

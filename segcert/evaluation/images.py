@@ -129,7 +129,7 @@ class _Cohort:
         )
         self._pool.add(comparison)
         self._certainty = certainty if self._certainty is None else self._certainty + certainty
-        np.add.at(self._confusion, (comparison.reference, comparison.predicted), comparison.counts)
+        np.add.at(self._confusion, (reference, predicted), 1.0)
         self._notes += [f"{name}: {note}" for note in masks.notes]
 
     def findings(self, method: Row, problems: list[str]) -> Findings:

@@ -87,7 +87,7 @@ def read_masks(folder: Path, result: Mapping[str, Any], references: Sequence[Pat
         ratings, slices = ratings[:, drawn], np.compress(drawn, slices).tolist()
     total = sum(run["slices"] for run in result["runs"]) if suffix else image.grid.shape[0]
     if len(slices) < total:
-        notes.append(f"Only {len(slices)} of its {total} slices have a reference, and only those were scored.")
+        notes.append(f"Only {len(slices)} of its {total} slices were scored: the evenly spaced ones with a reference.")
     reference, agreement = confidence_from_raters(ratings) if len(ratings) > 1 else (ratings[0], None)
     predicted = image.read()[slices]
     if predicted.dtype.kind == "f" or predicted.min() < 0 or predicted.max() >= len(names):

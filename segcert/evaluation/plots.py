@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _BLUE, _RED, _GREY = "#0072b2", "#d55e00", "#777777"
 # The measures often coincide, so each has its own dash as well as its own colour.
-_LINES = {
+_LINES: dict[str, dict[str, Any]] = {
     "mcc": {"color": _RED, "linewidth": 2.5},
     "entropy": {"color": _BLUE, "linestyle": "--"},
     "margin": {"color": "#009e73", "linestyle": "-."},

@@ -42,6 +42,17 @@ def test_wrong_options_exit_with_2(case, tmp_path, capsys, words, message):
     assert not list(tmp_path.iterdir())
 
 
+def test_slices_are_counted_across_uneven_runs(tmp_path):
+    runs = disc_prediction(slices=2), disc_prediction(slices=4, spacing_mm=(20, 2, 2))
+    case = write_case(tmp_path / "disc", runs[0], runs=[{"suffix": ""}, {"suffix": "_run2"}])
+    for file in write_case(tmp_path / "second", runs[1]).glob("*.nii.gz"):
+        file.rename(case / file.name.replace(".nii", "_run2.nii"))
+    save_overlay(runs[1], tmp_path / "direct.png", title="disc", z=40, panel="tissues")
+    for words in (["--slice", "4"], ["--z", "41"]):
+        assert main(["overlay", case, "--panel", "tissues", *words]) == 0
+        assert np.array_equal(pixels(case / "overlay.png"), pixels(tmp_path / "direct.png"))
+
+
 def test_the_output_folder_is_told_from_a_case(case, capsys):
     assert main(["overlay", case.parent]) == 2
     assert f"such as {case}" in capsys.readouterr().err
