@@ -22,6 +22,7 @@ from segcert.certainty import mcc, normalised_entropy, top_probability
 from segcert.evaluation.scores import accuracy_by_bin, error_auroc
 
 BINNED = ("MCC", "1 - entropy / ln n")
+FEWEST_TO_PLOT = 10
 
 
 def sample_asia(size: int) -> dict[str, np.ndarray]:
@@ -67,9 +68,10 @@ def plot(binned: dict[str, list[tuple[np.ndarray, ...]]], path: Path) -> None:
     figure = Figure((11, 6), layout="constrained")
     for axes, (task, measures) in zip(figure.subplots(2, 3, sharey=True).flat, binned.items(), strict=True):
         for name, style, (counts, _, accuracy) in zip(BINNED, ("o-", "s--"), measures, strict=True):
-            axes.plot((np.flatnonzero(counts) + 0.5) / 10, accuracy[counts > 0], style, label=name)
+            shown = np.flatnonzero(counts >= FEWEST_TO_PLOT)
+            axes.plot((shown + 0.5) / 10, accuracy[shown], style, label=name)
         axes.set(title=task, xlabel="Certainty", ylabel="Accuracy", xlim=(0, 1))
-    figure.axes[0].legend()
+    figure.axes[0].legend(title=f"Bins of {FEWEST_TO_PLOT} or more")
     figure.savefig(path, dpi=150)
 
 
