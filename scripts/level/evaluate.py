@@ -13,14 +13,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy import ndimage
-from shared_scans import Scan, scans, thicken, vary
+from shared_scans import Scan, add_noise, bend, scans, thicken, vary
 
 from segcert.body.level import find_level
 from segcert.body.level.weights import Weights, load_weights
 from segcert.errors import InputError
 from segcert.inference.segmenter import Segmenter
-from segcert.io.volume import Volume
 from segcert.tissues import MUSCLE
 
 _CROPS = 10
@@ -38,21 +36,8 @@ def trials(scan: Scan, rng: np.random.Generator) -> Iterator[tuple[str, Scan]]:
         )
     for thickness in (5, 8):
         yield f"{thickness} mm, other size and density", vary(scan, rng, thickness)
-    plain = thicken(scan.volume, 0)
-    noise = rng.standard_normal(plain.voxels.shape, np.float32) * 40
-    yield "noise of 40 HU", replace(scan, volume=replace(plain, voxels=plain.voxels + noise))
-    yield "scoliosis", replace(scan, volume=bend(plain, rng))
-
-
-def bend(volume: Volume, rng: np.random.Generator) -> Volume:
-    """A side-to-side wave of 20 mm, with the vertebrae turned by up to 15 degrees."""
-    wave = np.sin(2 * np.pi * volume.grid.z_mm / 320 + rng.uniform(0, 2 * np.pi))
-    planes = [
-        np.roll(ndimage.rotate(plane, 15 * swing, reshape=False, order=1, cval=-1000), round(swing * shift), 1)
-        for shift in [20 / volume.grid.display_spacing_mm[1]]
-        for plane, swing in zip(volume.voxels, wave, strict=True)
-    ]
-    return replace(volume, voxels=np.stack(planes))
+    yield "noise of 40 HU", replace(scan, volume=add_noise(scan.volume, rng, 40))
+    yield "scoliosis", replace(scan, volume=bend(thicken(scan.volume, 0), rng))
 
 
 def judge(scan: Scan, weights: Weights) -> dict:

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import argparse
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
-from shared_scans import fold_of, scans, slices, vary
+from shared_scans import add_noise, bend, fold_of, scans, slices, vary
 from sklearn.linear_model import LogisticRegression, Ridge
 from slice_network import train_network
 
@@ -23,7 +24,7 @@ from segcert.body.level.survey import shrink, take_survey
 from segcert.body.level.vertebrae import phase_features
 from segcert.body.level.weights import BUNDLED, Weights
 
-_THICKNESSES_MM = (2.5, 2.5, 5, 7.5, 2.5, 5)
+_THICKNESSES_MM = (2.5, 2.5, 5, 7.5, 2.5, 5, 7.5)
 Examples = dict[str, list[tuple]]
 
 
@@ -33,6 +34,10 @@ def gather() -> Examples:
     for original in scans():
         for turn, thickness in enumerate(_THICKNESSES_MM):
             scan = vary(original, rng, thickness) if turn else original
+            if turn == 2:
+                scan = replace(scan, volume=add_noise(scan.volume, rng, rng.uniform(10, 40)))
+            if turn in (4, 5):
+                scan = replace(scan, volume=bend(scan.volume, rng))
             survey = take_survey(scan.volume)
             spine = follow_spine(survey)
             levels = scan.level_at(spine.body_z_mm(survey.z_mm))

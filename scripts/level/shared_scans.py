@@ -7,12 +7,13 @@ import json
 import os
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from scipy import ndimage
 
 from segcert.io.scan import read_scan
 from segcert.io.volume import Grid, Volume
@@ -110,6 +111,21 @@ def vary(scan: Scan, rng: np.random.Generator, thickness_mm: float) -> Scan:
     endplates = None if scan.l3_endplates_z_mm is None else scan.l3_endplates_z_mm * taller
     varied = Volume(hu[..., :: rng.choice([-1, 1])], grid)
     return Scan(scan.patient, varied, scan.levels, scan.centres_z_mm * taller, endplates)
+
+
+def bend(volume: Volume, rng: np.random.Generator) -> Volume:
+    """A scoliosis: a side-to-side wave of 20 mm, with whole slices turned by up to 15 degrees."""
+    wave = np.sin(2 * np.pi * volume.grid.z_mm / 320 + rng.uniform(0, 2 * np.pi))
+    shift = 20 / volume.grid.display_spacing_mm[1]
+    planes = [
+        np.roll(ndimage.rotate(plane, 15 * swing, reshape=False, order=1, cval=-1000), round(swing * shift), 1)
+        for plane, swing in zip(volume.voxels, wave, strict=True)
+    ]
+    return replace(volume, voxels=np.stack(planes))
+
+
+def add_noise(volume: Volume, rng: np.random.Generator, sigma_hu: float) -> Volume:
+    return replace(volume, voxels=volume.voxels + rng.standard_normal(volume.voxels.shape, np.float32) * sigma_hu)
 
 
 @cache

@@ -37,7 +37,7 @@ def _uniform(low: float, high: float, *shape: int) -> torch.Tensor:
 
 
 def _augment(images: torch.Tensor) -> torch.Tensor:
-    """Other builds and poses, other contrast phases, gas, oral contrast and arms."""
+    """Other builds, poses and contrast phases, fatty muscle, gas, oral contrast and arms."""
     angle, size, flatness = torch.randn(_BATCH) * 0.12, _uniform(-0.18, 0.2).exp(), _uniform(-0.1, 0.1).exp()
     across, down = size * flatness * _uniform(-1, 1).sign(), size / flatness
     warp = torch.stack([across * angle.cos(), -down * angle.sin(), across * angle.sin(), down * angle.cos()], 1)
@@ -49,16 +49,19 @@ def _augment(images: torch.Tensor) -> torch.Tensor:
 
     body, soft, enhanced, bone = views.unbind(1)
     enhanced.copy_((bone + (enhanced - bone) * _uniform(0.15, 1.7, 1, 1)).clamp(0, 1))
+    bone.add_((enhanced - bone).clamp(min=0) ** 2 * _uniform(-2, 1.5, 1, 1).clamp(min=0))  # arterial kidneys
     bone.mul_(_uniform(0.55, 1.3, 1, 1)).clamp_(0, 1)
     soft.add_((body - soft) * _uniform(-1, 0.5, 1, 1).clamp(min=0))  # oedema
+    marbling = functional.interpolate(torch.rand(_BATCH, 1, 6, 8), soft.shape[1:], mode="bilinear")[:, 0]
+    soft.sub_((soft - enhanced).clamp(min=0) * (marbling * _uniform(-2, 1.4, 1, 1)).clamp(0, 0.9))
     for fill in ((0, 0, 0, 0), (1, 1, 1, 1), (1, 1, 1, 1), (1, 1, 0.1, 0), (1, 0, 0, 0)):
-        where = _disc(_uniform(-16, 16), _uniform(-12, 0), _uniform(-3, 3.2)) * views[:, :1]
+        where = _disc(_uniform(-18, 18), _uniform(-13, 1), _uniform(-3, 4.2)) * views[:, :1]
         views += where * (torch.tensor(fill)[:, None, None] - views)
     reach, down, radius = _uniform(27, 35), _uniform(-6, 10), _uniform(5, 8) * (_uniform(0, 1) < 0.25)
     for side in (-1, 1):
         views[:, :2] = views[:, :2].maximum(_disc(side * reach, down, radius))
         views[:, 2:] = views[:, 2:].maximum(_disc(side * reach, down, radius / 3.5))
-    return views
+    return views * _disc(_uniform(-3, 3), _uniform(-3, 3), _uniform(24, 70))  # a small field of view
 
 
 def _disc(right: torch.Tensor, down: torch.Tensor, radius: torch.Tensor) -> torch.Tensor:

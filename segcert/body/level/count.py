@@ -29,6 +29,7 @@ _CRESTS_MISSED = 0.1
 _SHAPE_LOOKS, _SLICE_LOOKS = 2.0, 2.0
 _GUESS_STEP = 3  # survey slices
 _LANDMARK_RULER_MM = 60
+_ILIUM_REACH_MM = 15  # from a vertebra this near, the crest passes for a rib
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,15 +61,17 @@ def count_vertebrae(survey: Survey, spine: Spine, chain: Chain, weights: Weights
     guesses = guess_levels(weights.network, survey.hu[::_GUESS_STEP])
     cues = {"the look of the slices": slice_cue(guesses, levels_of(chain.place(guess_z)))}
 
+    guessed = ndimage.median_filter(guesses @ LEVELS, 5, mode="nearest")
+    crests = find_crests(survey, spine, np.interp(survey.z_mm, guess_z, (guessed > 2.7) & (guessed < 6.5)) > 0)
+
     seen = np.flatnonzero(in_view(survey, chain.z_mm) & chain.distinct)
     if len(seen):
         features = arch_features(survey, spine, chain.z_mm[seen]).mean(1)
         rib, shape = (features @ linear[:-1] + linear[-1] for linear in (weights.rib, weights.shape))
-        cues["the last ribs"] = rib_cue(rib[:, 0], levels_of(seen))
+        clear_of_ilia = chain.z_mm[seen] > (-np.inf if crests is None else crests + _ILIUM_REACH_MM)
+        cues["the last ribs"] = rib_cue(rib[clear_of_ilia, 0], levels_of(seen[clear_of_ilia]))
         cues["the shapes of the vertebrae"] = shape_cue(shape, levels_of(seen))
 
-    guessed = ndimage.median_filter(guesses @ LEVELS, 5, mode="nearest")
-    crests = find_crests(survey, spine, np.interp(survey.z_mm, guess_z, (guessed > 2.7) & (guessed < 6.5)) > 0)
     if crests is None:
         lowest = levels_of(chain.place(survey.z_mm[0] + 10))[:, 0]
         cues[CRESTS] = np.log(stats.norm.sf(lowest, *_CRESTS_LEVEL) + _CRESTS_MISSED)
@@ -97,8 +100,8 @@ def rib_cue(log_odds: np.ndarray, levels: np.ndarray) -> np.ndarray:
     likelihoods = []
     for last, share in _LAST_RIB.items():
         fits = np.where(levels <= last, rib, 1 - rib)
-        # The neck has no ribs, and from L5 down the ilium looks like one.
-        fits = np.where((levels < -9) | (levels > 4), np.maximum(fits, 0.5), fits)
+        # The neck has no ribs, and an ilium that was missed looks like one.
+        fits = np.maximum(fits, np.select([levels < -9, levels > 4], [0.5, 0.1]))
         likelihoods.append(share * fits.prod(1))
     return np.log(np.sum(likelihoods, 0))
 

@@ -48,7 +48,7 @@ def check_balance(outline: Outline, labels: np.ndarray) -> Flag | None:
 def areas_by_side(outline: Outline, labels: np.ndarray, label: int) -> tuple[float, float]:
     """Right and left of a line through the spine and the middle of the trunk, which turns with the patient."""
     back, left = outline.axes_mm
-    spine_back, spine_left = outline.spine_mm or (0, 0)
+    spine_back, spine_left = outline.spine_mm
     on_left = left - spine_left > (back - spine_back) * spine_left / max(spine_back, 40)
     tissue = outline.coarse(labels) == label
     return outline.cm2(tissue & ~on_left), outline.cm2(tissue & on_left)

@@ -9,11 +9,11 @@ from segcert.body.quality.outline import TISSUE_HU, Outline
 from segcert.flags import Flag
 from segcert.tissues import MUSCLE, OTHER
 
-_GRAZE_MM, _SERIOUS_CUT_MM = 20, 120
+_GRAZE_MM, _SERIOUS_CUT_MM = 20, 90
 _MUSCLE_AT_CUT_CM2 = 0.5
 _ARM_CM2, _ARM_MUSCLE_CM2, _STRAY_LABELS_CM2 = 10, 5, 3
-_METAL_HU, _CLIP_CM2, _IMPLANT_CM2 = 2500, 0.03, 0.4
-_HEAVY_NOISE_HU = 35
+_METAL_HU, _CLIP_CM2, _IMPLANT_CM2 = 2500, 0.03, 0.15
+_HEAVY_NOISE_HU = 40
 
 
 def check_field_of_view(outline: Outline, labels: np.ndarray | None) -> Flag | None:

@@ -15,7 +15,8 @@ from segcert.io.volume import Volume
 
 _NARROWEST_MM, _WIDEST_MM = 195, 620
 _LEAST_FAT_CM2 = 3
-_MOST_LUNG_CM2 = 40
+_LEAST_CANAL = 0.12
+_MOST_LUNG_CM2 = 12  # on each side
 _LUMBAR = (LEVELS >= 0.5) & (LEVELS <= 4.5)  # from the disc above L1 to the one below L4
 _LEAST_CHANCE, _LEAST_CHANCE_COUNTED = 0.6, 0.05
 
@@ -27,7 +28,7 @@ def check_lumbar(scan: Volume, outline: Outline, *, counted: bool, network: nn.M
         back, left = outline.axes_mm
         # Bowel gas rises to the front; the lungs reach the back, on both sides of the spine.
         air = outline.body & (outline.smooth < TISSUE_HU) & (back > 20)
-        if min(outline.cm2(air & (left < 0)), outline.cm2(air & (left > 0))) > _MOST_LUNG_CM2 / 2:
+        if min(outline.cm2(air & (left < 0)), outline.cm2(air & (left > 0))) > _MOST_LUNG_CM2:
             reason = "it shows the lungs"
         elif guess[_LUMBAR].sum() < (_LEAST_CHANCE_COUNTED if counted else _LEAST_CHANCE):
             higher = guess[LEVELS < 0.5].sum() > guess[LEVELS > 4.5].sum()
@@ -49,6 +50,6 @@ def _not_a_trunk(outline: Outline) -> str | None:
         return "it shows no fat"
     if np.count_nonzero(inside & (outline.smooth > -25) & (outline.smooth < 150)) < 0.08 * outline.trunk.sum():
         return "it shows too little soft tissue"
-    if outline.spine_mm is None:
+    if outline.canal_score.max() < _LEAST_CANAL:
         return "it shows no vertebra at the back"
     return None

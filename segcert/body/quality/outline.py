@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
+from segcert.body.level.survey import ramp
 from segcert.io.volume import Volume
 from segcert.tissues import AIR_HU
 
@@ -65,11 +66,25 @@ class Outline:
         return (rows - centre[0]) * self.cell_mm[0], (columns - centre[1]) * self.cell_mm[1]
 
     @cached_property
-    def spine_mm(self) -> tuple[float, float] | None:
-        """The (back, left) of the bone near the back's midline, or `None` if there is too little for a vertebra."""
-        back, left = np.broadcast_arrays(*self.axes_mm)
-        bone = self.trunk & (self.smooth > 130) & (back > -10) & (np.abs(left) < 45)
-        return (float(np.median(back[bone])), float(np.median(left[bone]))) if self.cm2(bone) > 2 else None
+    def canal_score(self) -> np.ndarray:
+        """High in a clear spot of the back that has bone behind it on both sides, and a body or a disc in front."""
+
+        def mean_at(image: np.ndarray, size_mm: float, back_mm: float, left_mm: float) -> np.ndarray:
+            size, shift = (np.round(np.divide(mm, self.cell_mm)).astype(int) for mm in (size_mm, (back_mm, left_mm)))
+            return np.roll(ndimage.uniform_filter(image, size | 1), -shift, (0, 1))
+
+        bone = ramp(self.smooth, 100, 250)
+        arch = np.minimum(*(mean_at(bone, 16, 10, side) for side in (-13, 13)))
+        front = mean_at(ramp(self.smooth, 0, 80), 22, -24, 0) * ramp(mean_at(bone, 40, -27, 0), 0, 0.06)
+        clear = mean_at(ramp(self.smooth, -110, -50) * (1 - bone), 8, 0, 0)
+        back, left = self.axes_mm
+        return arch * front * clear**2 * (self.trunk & (back > 0) & (np.abs(left) < 42))
+
+    @property
+    def spine_mm(self) -> tuple[float, float]:
+        """The (back, left) of the spinal canal."""
+        row, column = np.unravel_index(self.canal_score.argmax(), self.body.shape)
+        return float(self.axes_mm[0][row, 0]), float(self.axes_mm[1][0, column])
 
     def coarse(self, array: np.ndarray) -> np.ndarray:
         return array[:: self.stride[0], :: self.stride[1]]
