@@ -6,7 +6,6 @@ import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -43,8 +42,7 @@ def _common_options(
 
 
 for _name in _COMMANDS:
-    if find_spec(f"segcert.cli.{_name}"):
-        app.command(_name)(getattr(import_module(f"segcert.cli.{_name}"), _name))
+    app.command(_name)(getattr(import_module(f"segcert.cli.{_name}"), _name))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

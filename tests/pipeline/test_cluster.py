@@ -91,9 +91,12 @@ def test_a_job_that_kills_every_worker_costs_only_itself(cluster, tmp_path):
     assert outcomes == {number: number**2 for number in (0, 2, 3, 4, 5, 6, 7)}
 
 
-def test_a_scheduler_that_goes_away_is_named(cluster):
+def test_a_jobs_error_and_a_scheduler_that_goes_away_are_told_apart(cluster, monkeypatch):
     address, client, start_workers = cluster
+    monkeypatch.setattr("segcert.pipeline.cluster._CONNECT_TIMEOUT_S", 3)
     start_workers(1)
+    with pytest.raises(OSError, match="No space"):
+        list(run_on_dask(risky_job, [(1, "raise", "")], address, print))
     outcomes = run_on_dask(risky_job, [(number, "", "") for number in range(20)], address, print)
     next(outcomes)
     client.cluster.close()
