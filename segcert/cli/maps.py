@@ -7,14 +7,11 @@ from typing import Annotated, Any
 import typer
 
 from segcert.cli.config import use_config
+from segcert.cli.options import option
 from segcert.errors import InputError
 
 _VALUES, _GEOMETRY, _MAPS = "What the files hold", "Where they lie", "Maps"
 _MORE_MEASURES = "normalised_entropy, margin, ratio or prediction_set_size"
-
-
-def _option(panel: str, text: str, *names: str, **more: Any) -> Any:
-    return typer.Option(*names, help=text, rich_help_panel=panel, **more)
 
 
 def maps(
@@ -26,29 +23,29 @@ def maps(
     config: Annotated[
         Path | None, typer.Option(metavar="YAML", help="Options from a file.", callback=use_config, is_eager=True)
     ] = None,
-    logits: Annotated[bool, _option(_VALUES, "Apply softmax, or sigmoid to a single channel.", "--logits")] = False,
+    logits: Annotated[bool, option(_VALUES, "Apply softmax, or sigmoid to a single channel.", "--logits")] = False,
     class_names: Annotated[
-        list[str] | None, _option(_VALUES, "Such as background,liver,tumour.", metavar="NAMES")
+        list[str] | None, option(_VALUES, "Such as background,liver,tumour.", metavar="NAMES")
     ] = None,
-    class_axis: Annotated[str | None, _option(_VALUES, "From 0; none for a single channel.", metavar="AXIS")] = None,
-    channel: Annotated[int | None, _option(_VALUES, "Take one of several independent sigmoids.", min=0)] = None,
-    normalise: Annotated[bool, _option(_VALUES, "Accept scores whatever they sum to.", "--normalise")] = False,
-    add_background: Annotated[bool, _option(_VALUES, "Class 0 is what the others leave.", "--add-background")] = False,
-    key: Annotated[str | None, _option(_VALUES, "The array to take from a .npz.")] = None,
+    class_axis: Annotated[str | None, option(_VALUES, "From 0; none for a single channel.", metavar="AXIS")] = None,
+    channel: Annotated[int | None, option(_VALUES, "Take one of several independent sigmoids.", min=0)] = None,
+    normalise: Annotated[bool, option(_VALUES, "Accept scores whatever they sum to.", "--normalise")] = False,
+    add_background: Annotated[bool, option(_VALUES, "Class 0 is what the others leave.", "--add-background")] = False,
+    key: Annotated[str | None, option(_VALUES, "The array to take from a .npz.")] = None,
     per_class: Annotated[
-        bool | None, _option(_VALUES, "Whether single-channel files are classes. Default: if they sum to 1.")
+        bool | None, option(_VALUES, "Whether single-channel files are classes. Default: if they sum to 1.")
     ] = None,
-    ensemble: Annotated[bool, _option(_VALUES, "Average predictions of one image.", "--ensemble")] = False,
+    ensemble: Annotated[bool, option(_VALUES, "Average predictions of one image.", "--ensemble")] = False,
     image: Annotated[
-        Path | None, _option(_GEOMETRY, "The image, or a folder of images by case. Adds the overlay.", metavar="CT")
+        Path | None, option(_GEOMETRY, "The image, or a folder of images by case. Adds the overlay.", metavar="CT")
     ] = None,
-    axes: Annotated[str | None, _option(_GEOMETRY, "A bare array's order: zyx (nnU-Net) or xyz (MONAI).")] = None,
-    crop_start: Annotated[str | None, _option(_GEOMETRY, "A cropped array's first voxel.", metavar="Z,Y,X")] = None,
-    label_file: Annotated[bool, _option(_GEOMETRY, "Use the labels that lie beside a .npz.")] = True,
-    measure: Annotated[list[str] | None, _option(_MAPS, f"Also write {_MORE_MEASURES}.", metavar="NAME")] = None,
-    split: Annotated[float | None, _option(_MAPS, "A border is no surer than a SPLIT : 1-SPLIT tie.")] = None,
-    threshold: Annotated[float | None, _option(_MAPS, "The MCC at or under which a voxel is border.")] = None,
-    close_gaps: Annotated[bool, _option(_MAPS, "Join up a sharp model's dotted borders.", "--close-gaps")] = False,
+    axes: Annotated[str | None, option(_GEOMETRY, "A bare array's order: zyx (nnU-Net) or xyz (MONAI).")] = None,
+    crop_start: Annotated[str | None, option(_GEOMETRY, "A cropped array's first voxel.", metavar="Z,Y,X")] = None,
+    label_file: Annotated[bool, option(_GEOMETRY, "Use the labels that lie beside a .npz.")] = True,
+    measure: Annotated[list[str] | None, option(_MAPS, f"Also write {_MORE_MEASURES}.", metavar="NAME")] = None,
+    split: Annotated[float | None, option(_MAPS, "A border is no surer than a SPLIT : 1-SPLIT tie.")] = None,
+    threshold: Annotated[float | None, option(_MAPS, "The MCC at or under which a voxel is border.")] = None,
+    close_gaps: Annotated[bool, option(_MAPS, "Join up a sharp model's dotted borders.", "--close-gaps")] = False,
 ) -> None:
     """Make certainty maps and borders from any model's saved probabilities."""
     from segcert.cli.console import printable
