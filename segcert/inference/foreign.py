@@ -79,6 +79,7 @@ class ForeignRunner:
         with warnings.catch_warnings():
             # MONAI keeps a 2D image's affine in 3D, and then warns about its own third axis code.
             warnings.filterwarnings("ignore", "axcodes")
+            warnings.filterwarnings("ignore", ".*no invertible transforms")
             restored = self._transform.inverse(data)[self._key]
         probabilities = torch.as_tensor(np.asarray(restored), dtype=torch.float32).clamp_(min=0)
         if probabilities.shape[1:] != image.shape:

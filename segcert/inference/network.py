@@ -19,10 +19,17 @@ class TissueNet(nn.Module):
 
     The U-Net sees the body at one fixed size, whatever the patient's. The head sees the U-Net's features and the
     7 x 7 pixels around each pixel, so it follows fine fat and thin muscle without deciding on noise alone.
+
+    Logits are divided by `temperature`. Training's softened edges leave the network too modest on new patients, and
+    the default takes back as much of that as unbroken borders allow.
     """
 
-    def __init__(self, num_classes: int = 5, filters: Sequence[int] = (16, 32, 64, 96, 128)) -> None:
+    def __init__(
+        self, num_classes: int = 5, filters: Sequence[int] = (16, 32, 64, 96, 128), temperature: float = 0.85
+    ) -> None:
         super().__init__()
+        self.arguments = {"num_classes": num_classes, "filters": list(filters), "temperature": temperature}
+        self.temperature = temperature
         self.context = DynUNet(
             spatial_dims=2,
             in_channels=len(_WINDOWS_HU),
@@ -51,10 +58,10 @@ class TissueNet(nn.Module):
         """The head alone, so that images of different sizes can share a batch in the U-Net."""
         context = functional.interpolate(features, size=hu.shape[-2:], mode="bilinear")
         detail = self.detail(_windows(functional.pad(hu, [PATCH_SIZE // 2] * 4, mode="replicate")))
-        return self._decide(context.movedim(1, -1), detail.movedim(1, -1)).movedim(-1, 1)
+        return self._decide(context.movedim(1, -1), detail.movedim(1, -1)).movedim(-1, 1) / self.temperature
 
     def at_points(self, coarse: torch.Tensor, patches: torch.Tensor, points: torch.Tensor) -> torch.Tensor:
-        """What `forward` gives at some pixels only, which makes training several times cheaper.
+        """What `forward` gives before the temperature, at some pixels only, which makes training much cheaper.
 
         Args:
             coarse: `coarse_view` of the images.

@@ -18,7 +18,7 @@ _SCHEMA = "https://github.com/Project-MONAI/MONAI-extra-test-data/releases/downl
 
 def write_bundle(folder: Path, network: TissueNet, training: dict[str, Any]) -> None:
     """Writes the weights last and in one move, so that a folder with weights is a whole bundle."""
-    config = {"network_def": {"_target_": TISSUE_NET, "num_classes": len(TISSUE_NAMES)}}
+    config = {"network_def": {"_target_": TISSUE_NET, **network.arguments}}
     for name in ("configs", "models"):
         (folder / name).mkdir(parents=True, exist_ok=True)
     for name, content in (("inference", config), ("metadata", _metadata(training))):
