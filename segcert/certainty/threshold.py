@@ -2,7 +2,8 @@
 
 import math
 
-DEFAULT_SPLIT = 0.8
+# The best border F-score on left-out patients; scripts/choose_split.py measures it.
+DEFAULT_SPLIT = 0.85
 
 
 def border_threshold(num_classes: int, split: float = DEFAULT_SPLIT) -> float:
