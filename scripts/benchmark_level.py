@@ -1,6 +1,6 @@
-"""Times the L3 finder against decoding the whole series, and measures its peak memory.
+"""Times the L3 finder against decoding the whole series, in CPU seconds, and measures its peak memory.
 
-    python scripts/benchmark_level.py [SERIES...]
+    OMP_NUM_THREADS=1 python scripts/benchmark_level.py [SERIES...]
 
 With no series it writes one of 1,000 slices of 512 × 512, half a millimetre apart, from the phantom.
 """
@@ -36,9 +36,9 @@ def measure(series: Path) -> None:
     from segcert.report.level import save_level_picture
 
     def timed(step: Callable[[], object]) -> tuple[float, object]:
-        start = time.perf_counter()
+        start = time.process_time()
         result = step()
-        return time.perf_counter() - start, result
+        return time.process_time() - start, result
 
     stack = open_scan(series)
     first, _ = timed(lambda: find_level(stack))

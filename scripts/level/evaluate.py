@@ -75,7 +75,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folds", type=Path)
     parser.add_argument("--areas", action="store_true", help="compare muscle areas across slice thicknesses instead")
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=2)
     parser.add_argument("--csv", type=Path, help="also write every trial here")
     options = parser.parse_args()
     rng, rows = np.random.default_rng(options.seed), []

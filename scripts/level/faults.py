@@ -43,7 +43,7 @@ class Faults:
         left = self.left[0, 0] + np.arange(hu.shape[1]) * self.pixel_mm
         reach = np.hypot(self.back, left - self.flank_mm - 32)
         arm = np.select([reach < 10, reach < 32, reach < 40], [700, 50, -100], -1000)
-        return slice_of(np.where(reach < 40, ndimage.gaussian_filter(arm, 1), hu), self.pixel_mm)
+        return slice_of(np.maximum(ndimage.gaussian_filter(arm, 1), hu), self.pixel_mm)
 
     def screws(self) -> Volume:
         return self._with((np.abs(np.abs(self.left) - 14) < 3) & (np.abs(self.back - 35) < 18), 3071)

@@ -20,6 +20,7 @@ from segcert.report.files import replacing
 _ZOOM = 1.8  # pixels to the millimetre
 _SIDE_MM, _FRONT_MM = np.arange(-100, 71, PIXEL_MM), np.arange(-150, 151, PIXEL_MM)
 _BELOW_MM, _ABOVE_MM, _COARSE_STEP_MM = 125, 155, 6  # what is decoded when the finder did not run
+_SHORTEST_MM = 30  # less than a vertebra shows nothing from the side
 _HEADER_PX, _GUTTER_PX, _MARGIN_PX = 88, 70, 12
 _RUNNER_UP_COLOUR, _QUIET_COLOUR = "#56b4e9", "#c8c8c8"
 _SOURCES = {
@@ -32,8 +33,8 @@ _SOURCES = {
 
 def save_level_picture(stack: Stack, level: Level, path: str | os.PathLike[str]) -> None:
     """Draws the level for a person to check. Unless the finder chose it, up to 48 slices around it are decoded."""
-    if stack.grid.shape[0] == 1:
-        picture = _lone_slice(stack)
+    if np.ptp(stack.grid.z_mm) < _SHORTEST_MM:
+        picture = _lone_slice(stack, level.index)
     elif level.view:
         picture = _two_views(*level.view, level)
     else:
@@ -44,9 +45,9 @@ def save_level_picture(stack: Stack, level: Level, path: str | os.PathLike[str])
         picture.save(draft, "PNG", compress_level=3)
 
 
-def _lone_slice(stack: Stack) -> Image.Image:
+def _lone_slice(stack: Stack, index: int) -> Image.Image:
     picture = Image.new("RGB", (2 * SIZE, _HEADER_PX + 2 * SIZE))
-    picture.paste(_grey(ramp(shrink(stack.read([0]))[0], -175, 275), (2 * SIZE, 2 * SIZE)), (0, _HEADER_PX))
+    picture.paste(_grey(ramp(shrink(stack.read([index]))[0], -175, 275), (2 * SIZE, 2 * SIZE)), (0, _HEADER_PX))
     return picture
 
 

@@ -5,6 +5,8 @@ Points are (up, back, left) in millimetres from the middle of the spinal canal a
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.interpolate import make_interp_spline
 
@@ -58,7 +60,7 @@ class Skeleton:
             wing = [(z - 24, 34, 46), (z - 3, 18, 72 * flare), (z, -10, 104 * flare), (z - 20, -58, 124 * flare)]
             self._sweep(wing, (6, 6, 6))
 
-    def _sweep(self, course: list[Point], radii: Point, share: float = 1.0) -> None:
+    def _sweep(self, course: Sequence[Point], radii: Point, share: float = 1.0) -> None:
         """Drags an ellipsoid along the first `share` of a smooth curve, on both sides of the body."""
         along = np.append(0, np.cumsum(np.linalg.norm(np.diff(course, axis=0), axis=1)))
         curve = make_interp_spline(along, course, k=min(len(course) - 1, 2))

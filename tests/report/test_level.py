@@ -42,7 +42,7 @@ def test_a_given_level_decodes_few_slices(tmp_path):
     assert sum(stack.reads) <= 48
 
 
-@pytest.mark.parametrize(("count", "step_mm"), [(1, 1), (2, 0.5), (3, 5), (3, 500)])
+@pytest.mark.parametrize(("count", "step_mm"), [(1, 1), (2, 0.5), (3, 5), (3, 50_000)])
 def test_scans_with_nothing_to_show(tmp_path, count, step_mm):
     scan = Volume(np.zeros((count, 8, 8), np.int16), Grid.axial((count, 8, 8), (step_mm, 1, 1)))
     assert drawn(tmp_path, scan, level_at(scan, 0)).any()

@@ -37,7 +37,7 @@ def take_survey(stack: Stack, low_mm: float = -np.inf, high_mm: float = np.inf, 
     """Decodes about one slice in every `step_mm` between two heights, and interpolates the rest."""
     indices = spaced_indices(stack.grid, step_mm, low_mm, high_mm)
     planes, source_z = read_planes(stack, indices), stack.grid.z_mm[indices]
-    z_mm = np.arange(source_z[0], source_z[-1] + STEP_MM / 2, STEP_MM)
+    z_mm = np.arange(max(source_z[0], low_mm), min(source_z[-1], high_mm) + STEP_MM / 2, STEP_MM)
     position = np.interp(z_mm, source_z, np.arange(len(indices)))
     hu = np.empty((len(z_mm), SIZE, SIZE), np.float32)
     for plane, below, share in zip(hu, position.astype(int), (position % 1).astype(np.float32), strict=True):
@@ -65,9 +65,12 @@ def read_planes(stack: Stack, indices: np.ndarray) -> np.ndarray:
 
 def shrink(scan: Volume) -> np.ndarray:
     """Each slice as a SIZE × SIZE plane around the middle of the image."""
-    hu = torch.from_numpy(scan.grid.to_display(scan.voxels).astype(np.float32, order="C"))
+    shown, spacing_mm = scan.grid.to_display(scan.voxels), scan.grid.display_spacing_mm
+    spare = np.maximum((shown.shape[1:] - SIZE * PIXEL_MM / np.array(spacing_mm) - 1) // 2, 0).astype(int)
+    shown = shown[:, spare[0] : shown.shape[1] - spare[0], spare[1] : shown.shape[2] - spare[1]]
+    hu = torch.from_numpy(shown.astype(np.float32, order="C"))
     hu = hu.nan_to_num_(AIR_HU).clamp_(AIR_HU, _BRIGHTEST_HU)[None]
-    extent_mm = np.multiply(hu.shape[2:], scan.grid.display_spacing_mm)
+    extent_mm = np.multiply(hu.shape[2:], spacing_mm)
     rows, columns = np.maximum(np.round(extent_mm / PIXEL_MM), 1).astype(int).tolist()
     # Whole blocks are averaged first: it is quick, and leaves too little to alias in the second step.
     block = [max(round(have / want), 1) for have, want in zip(hu.shape[2:], (rows, columns), strict=True)]

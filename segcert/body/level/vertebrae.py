@@ -88,9 +88,9 @@ def link_vertebrae(phase: np.ndarray, z_mm: np.ndarray) -> Chain:
 
     last = len(signal) - margin - 1
     offset, pitch = np.unravel_index(total[last:].argmax(), total[last:].shape)
-    ends, clarity = [last + offset], []
+    ends, clarity = [last + int(offset)], []
     while ends[-1] > margin:
-        end, start = ends[-1], ends[-1] - pitches[pitch]
+        end, start = ends[-1], ends[-1] - int(pitches[pitch])
         clarity.append(fit[end, pitch] / max(min(end, last) - max(start, margin), pitches[pitch] / 2))
         ends.append(start)
         pitch = came_from[end, pitch]

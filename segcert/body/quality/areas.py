@@ -18,7 +18,7 @@ _PLAUSIBLE_CM2 = {
 _PLAUSIBLE_MUSCLE_HU = (0, 80)
 _MOST_IMBALANCE = {MUSCLE: 1.45, SAT: 1.8}  # the larger side over the smaller
 _LEAST_COMPARED_CM2 = 40
-_DOUBT_PATCH_CM2, _DOUBT_TOTAL_CM2 = 6, 20
+_DOUBT_PATCH_CM2, _DOUBT_TOTAL_CM2 = 8, 25
 
 
 def check_areas(outline: Outline, labels: np.ndarray) -> Flag | None:

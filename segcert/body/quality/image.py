@@ -39,11 +39,8 @@ def _cut_edge(outline: Outline) -> np.ndarray:
     cut = tissue.copy()
     cut[1:-1, 1:-1] = False
 
-    rows, columns = (
-        (axis - (count - 1) / 2) / count
-        for axis, count in zip(np.indices(hu.shape, sparse=True), hu.shape, strict=True)
-    )
-    radius, pixel = np.hypot(rows, columns), 1 / min(hu.shape)
+    rows, columns = ((np.arange(count) + 0.5) / count - 0.5 for count in hu.shape)
+    radius, pixel = np.hypot(rows[:, None], columns), 1 / min(hu.shape)
     if not (tissue & (radius > 0.5 + 2 * pixel)).any():
         cut |= surface & (radius > 0.5 - 2.5 * pixel)
 

@@ -62,7 +62,7 @@ class Outline:
     def axes_mm(self) -> tuple[np.ndarray, np.ndarray]:
         """Each cell's distance behind, and to the left of, the middle of the trunk; a column and a row."""
         centre = ndimage.center_of_mass(self.trunk)
-        rows, columns = np.indices(self.body.shape, sparse=True)
+        rows, columns = np.arange(self.body.shape[0])[:, None], np.arange(self.body.shape[1])[None]
         return (rows - centre[0]) * self.cell_mm[0], (columns - centre[1]) * self.cell_mm[1]
 
     @cached_property
