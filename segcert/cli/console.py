@@ -15,6 +15,7 @@ from segcert.pipeline.job import Outcome
 from segcert.pipeline.study import Listener, Study, Summary
 
 _LOG_EVERY_S = 30
+_CASES_FOR_AN_ESTIMATE = 10
 _MOST_CASES_LISTED = 10
 
 
@@ -59,7 +60,8 @@ class _Display(Listener):
             self._say(f"Failed: {outcome.result['case']}: {error}")
         task = self._progress.tasks[0]
         # A log file gets a line now and then in place of the bar.
-        if self._progress.disable and task.time_remaining and time.monotonic() - self._logged_at > _LOG_EVERY_S:
+        is_due = time.monotonic() - self._logged_at > _LOG_EVERY_S and task.completed >= _CASES_FOR_AN_ESTIMATE
+        if self._progress.disable and is_due and task.time_remaining:
             self._logged_at = time.monotonic()
             self._say(
                 f"{task.completed:.0f} of {task.total} cases done, about {task.time_remaining / 60:.1f} min left."

@@ -15,6 +15,7 @@ from segcert.errors import InputError
 from segcert.inference.models import model_sha256
 from segcert.io.cases import Case, find_cases
 from segcert.io.images import IMAGE_SUFFIXES
+from segcert.io.naming import file_stem
 from segcert.pipeline.cluster import run_on_dask
 from segcert.pipeline.corrections import keep_correction, match_masks
 from segcert.pipeline.folder import OutputFolder, is_whole, resized_files
@@ -87,9 +88,9 @@ class Study:
         return Summary(rows, len(work.done), len(work.unusable) == len(cases))
 
     def _cases(self, listener: Listener) -> list[Case]:
-        # Masks are often kept beside their scans, where they would pass for scans themselves.
         masks = [path for path in (self.settings.vertebrae, *self.labels) if path]
-        cases = find_cases(self.inputs, skip=[self.out, *masks], progress=listener.saw_file)
+        found = find_cases(self.inputs, skip=[self.out, *masks], progress=listener.saw_file)
+        cases = _only_scans(found, self.inputs, masks)
         if self.settings.vertebrae and self.settings.vertebrae.is_file() and len(cases) > 1:
             raise InputError(
                 f"{self.settings.vertebrae}: one mask cannot serve {len(cases)} cases. "
@@ -204,6 +205,22 @@ class _Work:
             return None
         named = (given / f"{case.name}{suffix}" for suffix in (*IMAGE_SUFFIXES, ""))
         return next((path for path in named if path.exists()), given if self.only_case else None)
+
+
+def _only_scans(cases: Sequence[Case], inputs: Sequence[Path], masks: Sequence[Path]) -> list[Case]:
+    """Leaves out what lies in an input folder and only passes for a scan: a given mask, or the image of a .tag file."""
+    named, given_masks = ({path.resolve() for path in paths} for paths in (inputs, masks))
+    scans = []
+    for case in cases:
+        path = Path(case.path).resolve()
+        is_ours = path.name == "ct.dcm" and path.name in (read_result(path.parent) or {}).get("files", {})
+        if path in named or not (is_ours or path in given_masks):
+            scans.append(case)
+        elif path in given_masks and case.name != file_stem(path.name):
+            raise InputError(f"{path}: lies among the scans, and has the name of one. Move it to a folder of its own.")
+    if not scans:
+        raise InputError(f"{inputs[0]}: holds only masks or results. Give the scans as the input.")
+    return scans
 
 
 def _listing(path: Path | None) -> list[tuple[str, int, int]]:

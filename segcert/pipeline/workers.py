@@ -14,6 +14,7 @@ from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
 
 JobT = TypeVar("JobT")
+_THREADS_VARIABLE = "OMP_NUM_THREADS"
 
 
 @dataclass(frozen=True)
@@ -78,8 +79,15 @@ class _Worker:
     def __init__(self, function: Callable[[Any], Any], threads: int) -> None:
         context = multiprocessing.get_context("spawn")  # a forked process cannot use CUDA
         self.pipe, far_end = context.Pipe()
-        self._process = context.Process(target=_serve, args=(function, far_end, threads), daemon=True)
-        self._process.start()
+        self._process = context.Process(target=_serve, args=(function, far_end), daemon=True)
+        # NumPy and torch read this as they load, which is before any code of ours runs in the worker.
+        was_set = _THREADS_VARIABLE in os.environ
+        os.environ.setdefault(_THREADS_VARIABLE, str(threads))
+        try:
+            self._process.start()
+        finally:
+            if not was_set:
+                del os.environ[_THREADS_VARIABLE]
         far_end.close()
 
     def stop(self) -> str:
@@ -91,9 +99,8 @@ class _Worker:
         return f"signal {-code}" if code < 0 else f"exit status {code}"
 
 
-def _serve(function: Callable[[Any], Any], pipe: Connection, threads: int) -> None:
+def _serve(function: Callable[[Any], Any], pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C the main process stops the workers
-    os.environ.setdefault("OMP_NUM_THREADS", str(threads))  # read by torch, which the first job imports
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     with suppress(EOFError, ConnectionError):
         while True:

@@ -94,8 +94,12 @@ def test_a_mask_that_does_not_fit_loses_nothing(finished, tmp_path, capsys, name
     assert (stamps(out), table(out)["p0"]["corrected"]) == (before, "no")
 
 
-def test_a_mask_beside_its_scan_is_no_case(finished):
+def test_masks_among_the_scans_are_no_cases(finished, capsys):
     scans, out = finished
     area = correct(out / "p0" / "labels.nii.gz", scans / "p0.nii.gz")
-    assert infer(scans, "-o", out, "--labels", scans / "p0.nii.gz") == 0
+    assert infer(scans, "-o", out, "--labels", scans / "p0.nii.gz") == 2
+    assert "a folder of its own" in capsys.readouterr().err
+    (scans / "fixed").mkdir()
+    (scans / "p0.nii.gz").rename(scans / "fixed" / "p0.nii.gz")
+    assert infer(scans, "-o", out, "--labels", scans / "fixed") == 0
     assert (list(table(out)), muscle_cm2(out, "p0")) == (["p0", "p1"], area)

@@ -92,6 +92,10 @@ def test_results_inside_the_input_do_not_become_cases(finished):
     scans, out = finished
     assert infer(scans, "-o", out.rename(scans / "out")) == 0
     assert list(table(scans / "out")) == ["p0", "p1"]
+    (scans / "p1.dcm").unlink()
+    for _ in range(2):
+        assert infer(scans, "-o", scans, "--tag", "--dicom-seg", "--dicom-overlay") == 0
+    assert list(table(scans)) == ["p0"]
 
 
 def test_a_worker_process_gives_the_same_table(finished):

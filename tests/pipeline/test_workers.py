@@ -1,7 +1,9 @@
 import multiprocessing
+import os
 
 import pytest
 
+from segcert.pipeline import workers
 from segcert.pipeline.workers import Crash, run_on_workers
 from tests.pipeline.helpers import risky_job
 
@@ -18,3 +20,10 @@ def test_an_exception_ends_the_run_and_its_workers():
     with pytest.raises(OSError, match="No space"):
         list(run_on_workers(risky_job, [(1, "", ""), (2, "raise", ""), (3, "", "")], 2))
     assert not multiprocessing.active_children()
+
+
+def test_workers_share_the_cores(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(workers, "_usable_cores", lambda: 6)
+    assert [threads for _, threads in run_on_workers(os.getenv, ["OMP_NUM_THREADS"] * 2, 2)] == ["3", "3"]
+    assert "OMP_NUM_THREADS" not in os.environ
