@@ -4,7 +4,8 @@
     python scripts/benchmark_certainty.py --cuda      # the same on a GPU, with its share of the copy bandwidth
     python scripts/benchmark_certainty.py --command   # the whole of `segcert maps`
 
-A time is the best of several calls. Memory is the most that a call adds to the process, its results included; on the
+A time is the best of several calls: wall time, or with OMP_NUM_THREADS=1, CPU time.
+Memory is the most that a call adds to the process, its results included; on the
 CPU that is read from /proc, so it is shown only on Linux.
 """
 
@@ -64,12 +65,15 @@ def reductions(probs: torch.Tensor) -> Any:
 def measure(function: Callable[[torch.Tensor], Any], probs: torch.Tensor) -> tuple[float, float]:
     """Milliseconds and MiB."""
 
+    # One thread's CPU time is what it would take on an idle core, so a busy machine does not blur it.
+    clock = time.process_time if torch.get_num_threads() == 1 and not probs.is_cuda else time.perf_counter
+
     def timed() -> float:
-        start = time.perf_counter()
+        start = clock()
         function(probs)
         if probs.is_cuda:
             torch.cuda.synchronize()
-        return time.perf_counter() - start
+        return clock() - start
 
     timed()  # Compiles.
     before = reset_peak(probs.is_cuda)
