@@ -4,7 +4,7 @@ scheme: segcert
 exclude: [nih001111]  # Its labels follow the image's extreme noise.
 from-scratch: true
 phantom-steps: 4000
-steps: 3500
+steps: 9000
 batch-size: 4
 learning-rate: 0.003
 phantom-share: 0.15

@@ -145,7 +145,7 @@ STRESSES = {
 
 
 def stress(cases: list[Case]) -> None:
-    print_row("stress", *TISSUE_NAMES[1:], "voxels right", "mean MCC")
+    print_row("stress", *TISSUE_NAMES[1:], "voxels right", "mean MCC", "confidence")
     medians = []
     for name, apply in STRESSES.items():
         rows = []
@@ -153,10 +153,13 @@ def stress(cases: list[Case]) -> None:
             case = apply(original, np.random.default_rng(seed))
             body = case.body()
             right = (case.probabilities.argmax(0) == case.labels)[body].mean()
-            rows.append([*case.dice(), right, mcc(case.probabilities, 0)[body].mean()])
+            certainty = mcc(case.probabilities, 0)[body].mean()
+            rows.append([*case.dice(), right, certainty, case_confidence(case.probabilities)])
         medians.append(np.nanmedian(rows, axis=0))
         print_row(name, *map(float, medians[-1]))
-    print(f"Spearman of mean MCC and voxels right, over the rows: {stats.spearmanr(np.array(medians)[:, -2:])[0]:.2f}")
+    columns = np.array(medians).T
+    for name, values in (("mean MCC", columns[-2]), ("confidence", columns[-1])):
+        print(f"Spearman, {name} and mean of three Dice: {stats.spearmanr(values, columns[:3].mean(0))[0]:.2f}")
 
 
 def ranges(cases: list[Case]) -> None:
@@ -191,18 +194,13 @@ def _confidences(case: Case) -> dict[str, float]:
     probabilities, found = case.probabilities, case.probabilities.argmax(0)
     certainty, edges = mcc(probabilities, 0), scores.label_edges(found)
     interior = (found > 0) & ~ndimage.maximum_filter(edges, 3)
-    soft_dice = [
-        2 * probabilities[label][found == label].sum() / (probabilities[label].sum() + (found == label).sum())
-        for label in MAIN_TISSUES
-    ]
     pairwise = segmenter(case.bundle).predict(case.volume(), tta=True).pairwise_dice
     return {
         "mean MCC in the tissues": certainty[found > 0].mean(),
         "mean MCC away from edges": certainty[interior].mean(),
         "low-MCC voxels for each edge voxel": -(certainty <= border_threshold(len(probabilities))).sum() / edges.sum(),
-        "Soft Dice Confidence": np.mean(soft_dice),
+        "Soft Dice Confidence": case_confidence(probabilities),
         "pairwise Dice under augmentation": np.nanmean(pairwise[list(MAIN_TISSUES)]),
-        "as shipped": case_confidence(probabilities),
     }
 
 
@@ -219,6 +217,16 @@ def confidence(cases: list[Case]) -> None:
     for name, values in columns.items():
         print_row(name, *(f"{scores.risk_coverage_area(values[part], loss[part]):.4f}" for part in parts))
     print_row("random order", *(f"{loss[part].mean():.4f}" for part in parts))
+    patients = np.array([case.patient for case in cases] + [case.patient for case in cases for _ in (0, 1)])
+    groups = [np.flatnonzero(patients == patient) for patient in np.unique(patients)]
+    draws = [np.concatenate([groups[i] for i in rng.integers(len(groups), size=len(groups))]) for _ in range(1000)]
+    areas = {
+        name: np.array([scores.risk_coverage_area(values[draw], loss[draw]) for draw in draws])
+        for name, values in columns.items()
+    }
+    for name, area in areas.items():
+        interval = np.percentile(area - areas["Soft Dice Confidence"], [2.5, 97.5]).round(4)
+        print(f"{name}, minus Soft Dice Confidence, 95% over resampled patients: {interval}")
 
 
 def speed(cases: list[Case]) -> None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 _NAMES_IN = {
+    "segcert.body.level": ("Level", "find_level"),
     "segcert.borders": ("FoundBorders", "find_borders"),
     "segcert.certainty": (
         "CertaintyMaps",
@@ -27,6 +28,7 @@ _NAMES_IN = {
     ),
     "segcert.errors": ("InputError",),
     "segcert.evaluation.accuracy": ("UncertainAccuracy", "uncertain_accuracy"),
+    "segcert.evaluation.confidence": ("confidence_from_borders", "confidence_from_raters"),
     "segcert.inference.prediction": ("Prediction",),
     "segcert.inference.segmenter": ("Segmenter",),
     "segcert.inference.spec": ("ModelSpec",),
@@ -38,6 +40,7 @@ _MODULE_OF = {name: module for module, names in _NAMES_IN.items() for name in na
 __all__ = list(_MODULE_OF)
 
 if TYPE_CHECKING:
+    from segcert.body.level import Level, find_level
     from segcert.borders import FoundBorders, find_borders
     from segcert.certainty import (
         CertaintyMaps,
@@ -56,6 +59,7 @@ if TYPE_CHECKING:
     )
     from segcert.errors import InputError
     from segcert.evaluation.accuracy import UncertainAccuracy, uncertain_accuracy
+    from segcert.evaluation.confidence import confidence_from_borders, confidence_from_raters
     from segcert.inference.prediction import Prediction
     from segcert.inference.segmenter import Segmenter
     from segcert.inference.spec import ModelSpec

@@ -51,6 +51,7 @@ def test_the_public_names_are_these():
         *("mcc", "mcc_per_class", "prediction_set", "prediction_set_size", "entropy", "normalised_entropy"),
         *("margin", "ratio", "top_probability", "certainty_maps", "CertaintyMaps", "Ensemble"),
         *("border_threshold", "find_borders", "FoundBorders", "uncertain_accuracy", "UncertainAccuracy"),
+        *("confidence_from_borders", "confidence_from_raters", "find_level", "Level"),
         *("read_scan", "Volume", "Grid", "Segmenter", "ModelSpec", "Prediction", "save_overlay", "InputError"),
     }
     with pytest.raises(AttributeError, match="nothing"):

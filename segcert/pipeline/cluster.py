@@ -21,7 +21,7 @@ def run_on_dask(
     try:
         from distributed import Client
     except ImportError:
-        raise InputError("--scheduler needs Dask. Install it with: pip install 'segcert[dask]'") from None
+        raise InputError("--scheduler needs Dask. Install it with: pip install 'dask[distributed]'") from None
     try:
         client = Client(address, timeout=_CONNECT_TIMEOUT_S)
     except (OSError, ValueError) as error:

@@ -42,7 +42,7 @@ class Tally:
             )
         )
         if probabilities is not None:
-            self._confidences.append(float(case_confidence(probabilities)))
+            self._confidences.append(case_confidence(probabilities, self._names))
         pairs, counts = np.unique(piece.maps["border_pairs"][piece.maps["borders"]], return_counts=True)
         self._pairs.update(dict(zip(pairs.tolist(), counts.tolist(), strict=True)))
         self._doubt_voxels += int(np.count_nonzero(piece.maps["doubt"]))
