@@ -85,7 +85,7 @@ def _network(parser: ConfigParser, files: ModelFiles) -> nn.Module:
         raise InputError(f"{files.config}: defines no network under 'network_def'.")
     try:
         if files.weights.suffix == ".safetensors":
-            state = load_file(files.weights)
+            state: Any = load_file(files.weights)
         else:
             state = torch.load(files.weights, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, SafetensorError, RuntimeError, EOFError, OSError, IndexError, KeyError) as error:
@@ -121,7 +121,7 @@ def _preprocessing(parser: ConfigParser, files: ModelFiles) -> Preprocessing:
 
 
 def _channel_names(metadata: dict[str, Any]) -> list[str] | None:
-    outputs = metadata.get("network_data_format", {}).get("outputs", {})
+    outputs: dict[str, dict[str, Any]] = metadata.get("network_data_format", {}).get("outputs", {})
     channels = next(iter(outputs.values()), {}).get("channel_def", {})
     names = [channels.get(str(label)) for label in range(len(channels))]
     return names if names and all(names) else None

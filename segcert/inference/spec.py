@@ -65,7 +65,8 @@ def read_spec(path: Path) -> ModelSpec:
         if not isinstance(typed, dict):
             raise InputError("expected lines such as 'window: [-175, 275]'.")
         values = {str(key).strip().lower().replace("-", "_").replace(" ", "_"): value for key, value in typed.items()}
-        if len(values) != len(yaml.compose(text, yaml.SafeLoader).value):
+        node = yaml.compose(text, yaml.SafeLoader)
+        if node and len(node.value) != len(values):
             raise InputError("a key is given twice. Keep one.")
         known = [field.name for field in fields(ModelSpec)]
         if unknown := [key for key in values if key not in known]:

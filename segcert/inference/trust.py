@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-import monai
+from monai import inferers, transforms
+from monai.networks import nets
 
 TISSUE_NET = "segcert.inference.network.TissueNet"
 # Networks that fetch or unpickle pretrained weights when built are left out.
@@ -53,9 +54,9 @@ def _is_known(target: Any) -> bool:
         return True
     module, _, name = target.rpartition(".")
     for home, known in (
-        (monai.networks.nets, name in _NETWORKS),
-        (monai.transforms, transform_kind(name) in _TRANSFORMS),
-        (monai.inferers, name in _INFERERS),
+        (nets, name in _NETWORKS),
+        (transforms, transform_kind(name) in _TRANSFORMS),
+        (inferers, name in _INFERERS),
     ):
         if known and hasattr(home, name):
             return module in ("", home.__name__, getattr(home, name).__module__)

@@ -70,7 +70,7 @@ class Samples(Dataset):
         if not self.slices or group.random() < self.phantom_share:
             scan = _phantom(int(group.integers(2**62)))
         else:
-            scan = self.slices[rng.integers(len(self.slices))]
+            scan = self.slices[int(rng.integers(len(self.slices)))]
         return _pick_points(*augment(scan, rng), rng)
 
 
