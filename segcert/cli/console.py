@@ -12,7 +12,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from segcert.errors import InputError
 from segcert.pipeline.job import Outcome
-from segcert.pipeline.study import Listener, Study, Summary
+from segcert.pipeline.study import Listener, Study, StudySummary
 
 _LOG_EVERY_S = 30
 _CASES_FOR_AN_ESTIMATE = 10
@@ -74,7 +74,7 @@ class _Display(Listener):
         self._progress.console.print(printable(message))
 
 
-def _print_summary(study: Study, summary: Summary) -> None:
+def _print_summary(study: Study, summary: StudySummary) -> None:
     rows, counts = summary.rows, Counter(row["status"] for row in summary.rows)
     if counts["failed"] == len(rows) == 1:
         return

@@ -18,10 +18,11 @@ from segcert.evaluation.certainty import CertaintyScores, measures_from_maps
 from segcert.evaluation.confidence import confidence_from_borders
 from segcert.evaluation.findings import Findings, Row, class_columns, score_columns
 from segcert.evaluation.masks import Masks, classes_in_scheme, read_masks
-from segcert.evaluation.overlap import agreement_rows, class_rows, spread_over_cases, voxel_spacing
+from segcert.evaluation.overlap import agreement_rows, class_rows, spread_over_cases
 from segcert.evaluation.pairs import NamedFiles
 from segcert.evaluation.pool import Pool, compressed, sampling_interval
 from segcert.inference.framing import body_box
+from segcert.io.geometry import voxel_size_mm
 
 REGIONS = ("body", "foreground", "all")
 _BODY_HU = -400
@@ -159,7 +160,7 @@ class _Cohort:
     def _confidence(self, masks: Masks, given: np.ndarray | None) -> Any:
         options = self._options
         if options.border_sigma_mm is not None:
-            return confidence_from_borders(masks.reference, options.border_sigma_mm, spacing=voxel_spacing(masks.grid))
+            return confidence_from_borders(masks.reference, options.border_sigma_mm, spacing=voxel_size_mm(masks.grid))
         return next(one for one in (given, masks.agreement, options.confidence, 1.0) if one is not None)
 
     def _notes_on_numbering(self) -> list[str]:
@@ -182,7 +183,7 @@ def _region(masks: Masks, wanted: str) -> tuple[str, np.ndarray]:
     if wanted == "foreground":
         return wanted, labelled
     if wanted == "body" and masks.has("ct") and (ct := masks.stored("ct")).min() < _BODY_HU:
-        _, row_mm, column_mm = voxel_spacing(masks.grid)
+        _, row_mm, column_mm = voxel_size_mm(masks.grid)
         for hu, inside in zip(ct, labelled, strict=True):
             box = body_box(hu, (row_mm, column_mm))
             inside[box] |= ndimage.binary_fill_holes(hu[box] > _BODY_HU)
@@ -193,7 +194,7 @@ def _region(masks: Masks, wanted: str) -> tuple[str, np.ndarray]:
 def _tiles(masks: Masks, size_mm: float) -> np.ndarray:
     """A number for each cube of `size_mm`."""
     numbers = np.zeros((), np.int64)
-    for length, voxel_mm in zip(masks.grid.shape, voxel_spacing(masks.grid), strict=True):
+    for length, voxel_mm in zip(masks.grid.shape, voxel_size_mm(masks.grid), strict=True):
         along = np.arange(length) // max(1, round(size_mm / voxel_mm))
         numbers = np.add.outer(numbers * (along[-1] + 1), along)
     return numbers

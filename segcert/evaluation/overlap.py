@@ -12,14 +12,10 @@ import torch
 from monai.metrics import compute_average_surface_distance, compute_dice, compute_hausdorff_distance
 from scipy import ndimage
 
+from segcert.io.geometry import voxel_size_mm
 from segcert.io.volume import Grid
 
 Row = dict[str, Any]
-
-
-def voxel_spacing(grid: Grid) -> list[float]:
-    """(slice, row, column), in mm."""
-    return [grid.step_mm, float(np.linalg.norm(grid.row_step_lps)), float(np.linalg.norm(grid.column_step_lps))]
 
 
 def class_rows(
@@ -31,7 +27,7 @@ def class_rows(
         solid: whether the slices are neighbours. If not, distances are the mean of the slices', and sizes their areas.
         oriented: false if the grid is made up, so that lengths are in pixels.
     """
-    spacing = voxel_spacing(grid)
+    spacing = voxel_size_mm(grid)
     if not oriented:
         voxel_size, unit = 1.0, "voxels"
     elif solid:

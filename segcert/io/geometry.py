@@ -76,9 +76,19 @@ def from_file_order(array: np.ndarray, grid: Grid) -> np.ndarray:
     return np.moveaxis(array, (-3, -2, -1), [axis - 3 for axis in grid.file_axes])
 
 
+def pixel_size_mm(grid: Grid) -> tuple[float, float]:
+    """The distance between rows, and between columns."""
+    return float(np.linalg.norm(grid.row_step_lps)), float(np.linalg.norm(grid.column_step_lps))
+
+
+def voxel_size_mm(grid: Grid) -> tuple[float, float, float]:
+    """(slice, row, column)."""
+    return grid.step_mm, *pixel_size_mm(grid)
+
+
 def impossible_scale(grid: Grid) -> str | None:
     """Says what is wrong with pixels of a size that no CT has, as when a header has the wrong unit."""
-    row_mm, column_mm = np.linalg.norm([grid.row_step_lps, grid.column_step_lps], axis=1)
+    row_mm, column_mm = pixel_size_mm(grid)
     widest = max(row_mm * grid.rows, column_mm * grid.columns)
     if min(row_mm, column_mm) >= _SMALLEST_PIXEL_MM and widest <= _WIDEST_VIEW_MM:
         return None

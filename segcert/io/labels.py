@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from segcert.errors import InputError
-from segcert.io.geometry import SWAP_LPS_RAS, affine_ras, to_file_order
+from segcert.io.geometry import SWAP_LPS_RAS, affine_ras, pixel_size_mm, to_file_order
 from segcert.io.images import IMAGE_SUFFIXES, ImageFile, open_image
 from segcert.io.schemes import Scheme, parse_scheme, to_tissues
 from segcert.io.sources import blaming
@@ -144,7 +144,7 @@ def _cut(values: np.ndarray, axes: np.ndarray, start: np.ndarray, grid: Grid) ->
 
 
 def _extent(subject: str, grid: Grid) -> str:
-    row_mm, column_mm = np.linalg.norm(grid.row_step_lps), np.linalg.norm(grid.column_step_lps)
+    row_mm, column_mm = pixel_size_mm(grid)
     low, high = grid.z_mm.min(), grid.z_mm.max()
     z = f"{low:.6g}" if low == high else f"{low:.6g} to {high:.6g}"
     return f"{subject} has {grid.columns} x {grid.rows} pixels of {column_mm:.4g} x {row_mm:.4g} mm at z = {z} mm."

@@ -8,6 +8,7 @@ from segcert.errors import InputError
 from segcert.io.cases import Case
 from segcert.io.dicom.elements import uid_name
 from segcert.io.dicom.stack import DicomStack
+from segcert.io.geometry import pixel_size_mm
 from segcert.io.sources import blaming
 from segcert.io.volume import Grid
 
@@ -64,7 +65,7 @@ def _describe_stack(stack: DicomStack) -> str:
 
 def _describe_grid(grid: Grid) -> str:
     slices, rows, columns = grid.shape
-    down_mm, across_mm = (float(step @ step) ** 0.5 for step in (grid.row_step_lps, grid.column_step_lps))
+    down_mm, across_mm = pixel_size_mm(grid)
     low, high = grid.z_mm.min(), grid.z_mm.max()
     z = f"{low:.1f}" if low == high else f"{low:.1f} to {high:.1f}"
     return f"{slices} slice(s) of {columns} x {rows}, pixels {across_mm:.3g} x {down_mm:.3g} mm, z = {z} mm"

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from segcert.errors import InputError
+from segcert.io.geometry import pixel_size_mm
 from segcert.io.limits import check_size
 from segcert.io.naming import file_stem
 from segcert.io.schemes import SCHEMES
@@ -64,7 +65,7 @@ def write_tag(path: str | os.PathLike[str], labels: np.ndarray, grid: Grid) -> N
         min(value for value, tissue in SCHEMES["sliceomatic"].items() if tissue == label)
         for label in range(len(TISSUE_NAMES))
     ]
-    row_mm, column_mm = np.linalg.norm(grid.row_step_lps), np.linalg.norm(grid.column_step_lps)
+    row_mm, column_mm = pixel_size_mm(grid)
 
     def vector(key: str, values: np.ndarray) -> str:
         return " ".join(f"{key}_{axis}:{value + 0.0:.4f}" for axis, value in zip("xyz", values, strict=True))

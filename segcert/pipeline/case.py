@@ -17,10 +17,9 @@ from segcert.inference.segmenter import Segmenter
 from segcert.io.labels import read_mask
 from segcert.io.nifti import NiftiWriter
 from segcert.io.tables import write_csv
-from segcert.io.volume import Grid
 from segcert.pipeline.choice import Choice, choose
 from segcert.pipeline.corrections import relabel
-from segcert.pipeline.exports import Run, write_exports
+from segcert.pipeline.exports import even_runs, write_exports
 from segcert.pipeline.job import Job
 from segcert.pipeline.result import Result, new_result
 from segcert.pipeline.slabs import SegmentedSlice, segment_slices
@@ -36,7 +35,7 @@ def segment_case(job: Job, segmenter: Segmenter, folder: Path) -> Result:
     choice = choose(job)
     stack = choice.stack
     corrected, flags = _correction(job, choice, names)
-    runs = _even_runs(stack.grid, choice.indices)
+    runs = even_runs(stack.grid, choice.indices)
     tally = Tally(stack.grid, choice.indices, names, hu_cut=settings.hu_cut, corrected=corrected is not None)
     for run in runs:
         with ExitStack() as open_files:
@@ -106,11 +105,6 @@ def _correction(job: Job, choice: Choice, class_names: tuple[str, ...]) -> tuple
         return labels, [*flags, Flag("corrected", "The labels are a corrected mask. Certainty is still the model's.")]
     message = f"The corrected mask {marks.mask_file} is not used: it is missing, or is of other slices or classes."
     return None, [*flags, Flag("correction_not_used", message, serious=True)]
-
-
-def _even_runs(grid: Grid, indices: range) -> list[Run]:
-    parts = [indices[part.start : part.stop] for part in grid.take(indices).even_runs()]
-    return [Run(part, grid.take(part), f"_run{n}" if len(parts) > 1 else "") for n, part in enumerate(parts, 1)]
 
 
 def _draw(piece: SegmentedSlice, threshold: float, title: str, path: Path) -> None:

@@ -41,6 +41,11 @@ class Run:
         return {"suffix": self.suffix, "slices": len(self.indices), "first_z_mm": first, "last_z_mm": last}
 
 
+def even_runs(grid: Grid, indices: range) -> list[Run]:
+    parts = [indices[part.start : part.stop] for part in grid.take(indices).even_runs()]
+    return [Run(part, grid.take(part), f"_run{n}" if len(parts) > 1 else "") for n, part in enumerate(parts, 1)]
+
+
 def write_exports(
     folder: Path, choice: Choice, runs: Sequence[Run], settings: Settings, class_names: Sequence[str]
 ) -> list[Flag]:

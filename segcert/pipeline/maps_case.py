@@ -15,10 +15,11 @@ from segcert.body.measure import slice_depths_mm
 from segcert.borders import FoundBorders, borders_of, marked_share_of_edges
 from segcert.certainty.summary import Summary
 from segcert.flags import Flag
+from segcert.io.geometry import voxel_size_mm
 from segcert.io.nifti import write_nifti
 from segcert.io.probabilities.finding import ProbabilityCase
 from segcert.io.volume import Grid
-from segcert.pipeline.exports import Run
+from segcert.pipeline.exports import even_runs
 from segcert.pipeline.maps_inputs import CaseInput, read_case
 from segcert.pipeline.maps_options import MapsOptions
 from segcert.pipeline.result import Result, new_result
@@ -38,14 +39,13 @@ def map_case(members: Sequence[ProbabilityCase], image: Path | None, options: Ma
         len(names),
         split=options.split,
         threshold=options.threshold,
-        spacing=(grid.step_mm, *(float(np.linalg.norm(step)) for step in (grid.row_step_lps, grid.column_step_lps))),
+        spacing=voxel_size_mm(grid),
         close_gaps=options.close_gaps,
     )
     flags = [*case.flags, *_certainty_flags(case.summary, found)]
     tissues, confidence = _measure(case)
     maps = _maps(case, found, options.measures)
-    parts = grid.even_runs()
-    runs = [Run(part, grid.take(part), f"_run{n}" if len(parts) > 1 else "") for n, part in enumerate(parts, 1)]
+    runs = even_runs(grid, range(grid.shape[0]))
     shown = fullest_slice(case.summary.labels)
     # Compression lets go of the interpreter, so the files are written side by side while the picture is drawn.
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:

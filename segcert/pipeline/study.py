@@ -41,7 +41,7 @@ class Listener:
 
 
 @dataclass(frozen=True)
-class Summary:
+class StudySummary:
     """The rows of cases.csv, how many cases needed work, and whether no input could even be opened."""
 
     rows: list[dict[str, Any]]
@@ -63,7 +63,7 @@ class Study:
     workers: int = 1
     scheduler: str | None = None
 
-    def run(self, listener: Listener | None = None) -> Summary:
+    def run(self, listener: Listener | None = None) -> StudySummary:
         listener = listener or Listener()
         model = model_sha256(self.settings.model)
         cases = self._cases(listener)
@@ -85,7 +85,7 @@ class Study:
             if faults:
                 raise faults[0]
             _mention_what_the_tables_leave_out(output.path, cases, listener)
-        return Summary(rows, len(work.done), len(work.unusable) == len(cases))
+        return StudySummary(rows, len(work.done), len(work.unusable) == len(cases))
 
     def _cases(self, listener: Listener) -> list[Case]:
         masks = [path for path in (self.settings.vertebrae, *self.labels) if path]

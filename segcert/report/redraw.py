@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from segcert.errors import InputError
+from segcert.io.geometry import voxel_size_mm
 from segcert.io.images import open_image
 from segcert.io.volume import Grid
 from segcert.report.section import Maps, fullest_slice
@@ -87,8 +88,7 @@ class StoredSlice:
         mcc = self._read("mcc", slab)
         mcc = np.where((mcc == 0) & (self._read("entropy", slab) == 0), -np.inf, mcc)
         summary = Summary(self._read("labels", slab), mcc, None, top=self._read_if_there("top_probability", slab))
-        in_plane = [float(np.linalg.norm(step)) for step in (grid.row_step_lps, grid.column_step_lps)]
-        spacing = (grid.step_mm, *in_plane) if context else None
+        spacing = voxel_size_mm(grid) if context else None
         classes, close_gaps = len(self.result["class_names"]), self.result.get("options", {}).get("close_gaps", False)
         try:
             found = borders_of(

@@ -12,6 +12,7 @@ import numpy as np
 from pydicom import Dataset, FileMetaDataset, uid
 from pydicom.valuerep import format_number_as_ds
 
+from segcert.io.geometry import pixel_size_mm
 from segcert.io.volume import Grid, Volume
 
 # Attributes that a CT image must have, and that may be empty.
@@ -89,7 +90,7 @@ def ct_datasets(volume: Volume) -> Iterable[Dataset]:
 
 def plane_attributes(grid: Grid, thickness_mm: float | None) -> dict[str, Any]:
     """The size and direction of a slice, by DICOM keyword."""
-    row_mm, column_mm = np.linalg.norm(grid.row_step_lps), np.linalg.norm(grid.column_step_lps)
+    row_mm, column_mm = pixel_size_mm(grid)
     return {
         "SliceThickness": decimals([thickness_mm or grid.lone_step_mm])[0],
         "ImageOrientationPatient": decimals([*grid.column_step_lps / column_mm, *grid.row_step_lps / row_mm]),
