@@ -70,7 +70,7 @@ def find_borders(
     Args:
         probs: a tensor or array with a class axis and two or three others; no batch axis.
         dim: the class axis.
-        split: a border voxel is no surer than a `split : 1 - split` tie of two classes. Default: `DEFAULT_SPLIT`.
+        split: a border voxel is no surer than a `split : 1 - split` tie of two classes. Default: 0.85.
         threshold: an absolute MCC, in place of `split`.
         activation: "softmax" for logits; "sigmoid" for one channel of logits.
         spacing: the voxel size along each image axis. Give it for thick slices, where a patch can be thick though

@@ -9,8 +9,9 @@ from common import by_patient, left_out_parser, left_out_slices, mean_with_inter
 from scipy import ndimage
 
 from segcert.borders import sort_unsure
-from segcert.certainty import DEFAULT_SPLIT, border_threshold
+from segcert.certainty import border_threshold
 from segcert.certainty.summary import summarise
+from segcert.certainty.threshold import DEFAULT_SPLIT
 from segcert.evaluation.scores import border_f_score, dice
 from segcert.report.section import highest_entropy
 

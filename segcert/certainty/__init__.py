@@ -13,10 +13,9 @@ from segcert.certainty.measures import (
     ratio,
     top_probability,
 )
-from segcert.certainty.threshold import DEFAULT_SPLIT, border_threshold
+from segcert.certainty.threshold import border_threshold
 
 __all__ = [
-    "DEFAULT_SPLIT",
     "CertaintyMaps",
     "Ensemble",
     "border_threshold",

@@ -22,7 +22,7 @@ _REPORTS_PER_STAGE = 10
 def train(
     context: typer.Context,
     data: Annotated[Path, typer.Argument(help="A folder of DICOM or NIfTI images with NIfTI, .npy or .tag labels.")],
-    output: Annotated[Path, Option("--output", "-o", help="The bundle to write, for `infer --model`.")],
+    output: Annotated[Path, Option("--out", "-o", metavar="BUNDLE", help="The bundle to write, for `infer --model`.")],
     scheme: Annotated[str | None, Option(help=f"What the label values mean: {_SCHEMES}.")] = None,
     patients: Annotated[Path | None, Option(help="A table with columns case and patient.")] = None,
     exclude: Annotated[list[str] | None, Option(help="A case to leave out; may be repeated.")] = None,

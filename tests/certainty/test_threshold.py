@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from segcert.certainty import DEFAULT_SPLIT, border_threshold, mcc
-from segcert.certainty.threshold import split_and_threshold
+from segcert.certainty import border_threshold, mcc
+from segcert.certainty.threshold import DEFAULT_SPLIT, split_and_threshold
 
 
 @pytest.mark.parametrize("classes", [2, 4, 5, 118])

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 import torch
+import typer
 
-from segcert.cli import main
+from segcert.cli import app, main
 from tests.pipeline.helpers import infer, result, write_slices
 
 
@@ -20,7 +21,7 @@ def scan(tmp_path_factory):
         (["--z", "500"], 1, "outside"),
         (["--z", "1", "--all-slices"], 2, "cannot be used together"),
         (["--z", "nan"], 2, "--z"),
-        (["--split", "75"], 2, "between 0.5 and 1"),
+        (["--split", "75"], 2, "at least 0.5 and under 1"),
         (["--model", "nowhere"], 2, "no such file"),
         (["--cutoffs", "smith"], 2, "martin2013"),
         (["--patients", "nowhere.csv"], 2, "nowhere.csv"),
@@ -35,6 +36,17 @@ def test_a_wrong_call_gets_a_short_error_and_leaves_no_files(scan, tmp_path, cap
     error = capsys.readouterr().err
     assert cause in error and len(error.splitlines()) <= 2
     assert not list(tmp_path.rglob("*.nii.gz"))
+
+
+def test_an_even_split_is_allowed_as_in_the_library(scan, tmp_path):
+    assert infer(scan, "-o", tmp_path, "--split", "0.5") == 0
+    assert result(tmp_path / "p0")["border_threshold"] == pytest.approx(0.6)
+
+
+@pytest.mark.parametrize("command", ["demo", "infer", "maps", "overlay", "train", "evaluate"])
+def test_every_command_spells_its_output_option_alike(command):
+    options = typer.main.get_command(app).commands[command].params
+    assert ["--out", "-o"] in [option.opts for option in options]
 
 
 def test_unusable_input_and_output(scan, tmp_path, capsys):
