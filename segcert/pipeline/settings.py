@@ -39,6 +39,7 @@ class Settings:
                 raise InputError(f"--{first} and --{second} cannot be used together. Leave one of them out.")
         if self.z is not None and not math.isfinite(self.z):
             raise InputError(f"--z is {self.z}. Give a slice's position in mm.")
+        # The bounds of `split_and_threshold`, whose import would load torch in the process that only hands out cases.
         if self.split is not None and not 0.5 <= self.split < 1:
             raise InputError(f"--split is {self.split:g}, and must be at least 0.5 and under 1, such as 0.75.")
         if self.threshold is not None and not 0 <= self.threshold <= 1:
