@@ -1,4 +1,5 @@
 import os
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -20,8 +21,6 @@ def shared_data():
 @pytest.fixture(scope="session")
 def real_series(shared_data, tmp_path_factory):
     """Unpacks a real DICOM series by name, once, and gives its folder."""
-    import tarfile
-
     root = tmp_path_factory.mktemp("series")
 
     def unpack(name):
@@ -31,3 +30,11 @@ def real_series(shared_data, tmp_path_factory):
         return root / name
 
     return unpack
+
+
+@pytest.fixture
+def released(tmp_path):
+    """What release 0.1.0 wrote from phantoms: see tests/stored/write_with_release.py."""
+    with tarfile.open(Path(__file__).parent / "stored" / "release-0.1.0.tar.xz") as archive:
+        archive.extractall(tmp_path / "released", filter="data")
+    return tmp_path / "released"
