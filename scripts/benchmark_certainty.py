@@ -27,7 +27,7 @@ import numpy as np
 import scipy.stats
 import torch
 
-from segcert.certainty import certainty_maps
+from segcert import certainty_maps
 from segcert.io.nifti import write_nifti
 from segcert.io.volume import Grid
 

@@ -20,8 +20,8 @@ import SimpleITK as sitk
 
 from segcert.io.dicom.series import write_dicom_series
 from segcert.io.volume import Grid, ScanInfo, Volume
-from segcert.pipeline.demo import write_demo_scan
-from segcert.pipeline.study import Study
+from segcert.study.run import Study
+from segcert.training.demo_scan import write_demo_scan
 from segcert.training.phantom import make_phantom
 
 PHANTOMS = 10

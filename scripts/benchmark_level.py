@@ -31,9 +31,9 @@ def write_long_series(folder: Path) -> None:
 
 
 def measure(series: Path) -> None:
-    from segcert.body.level import find_level
-    from segcert.io.scan import open_scan
-    from segcert.report.level import save_level_picture
+    from segcert.report.level_picture import save_level_picture
+    from segcert.tasks.body.level import find_level
+    from segcert.tasks.body.scan import open_scan
 
     def timed(step: Callable[[], object]) -> tuple[float, object]:
         start = time.process_time()

@@ -17,8 +17,8 @@ import numpy as np
 
 from segcert.io.cases import find_cases
 from segcert.io.dicom.series import ct_datasets, write_dicom_series
-from segcert.io.scan import read_scan
 from segcert.io.volume import Grid, ScanInfo, Volume
+from segcert.tasks.body.scan import read_scan
 
 SYNTAXES = {
     "JPEG Lossless": "JPEGLosslessProcess14_1",

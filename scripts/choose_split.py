@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from segcert.borders import borders_of, marked_share_of_edges
+from segcert.certainty.borders import borders_of, marked_share_of_edges
 from segcert.certainty.summary import summarise
 from segcert.evaluation.scores import border_f_score, label_edges
 

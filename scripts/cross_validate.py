@@ -16,7 +16,7 @@ import numpy as np
 import yaml
 
 from segcert import Segmenter, read_scan
-from segcert.io.labels import read_labels
+from segcert.tasks.body.schemes import read_labels
 from segcert.training.dataset import load_examples
 from segcert.training.trainer import Recipe, Trainer
 

@@ -16,10 +16,10 @@ from scipy import ndimage, stats
 from torch.nn import functional
 
 from segcert import Grid, Segmenter, Volume, border_threshold, find_borders, mcc
-from segcert.body.confidence import case_confidence
-from segcert.body.ranges import area_range_cm2
 from segcert.evaluation import scores
-from segcert.tissues import MUSCLE, SAT, TISSUE_NAMES, VAT
+from segcert.tasks.body.confidence import case_confidence
+from segcert.tasks.body.ranges import area_range_cm2
+from segcert.tasks.body.tissues import MUSCLE, SAT, TISSUE_NAMES, VAT
 from segcert.training import body_stresses, scanner_stresses
 from segcert.training.labelled_slice import LabelledSlice, one_hot
 

@@ -1,12 +1,75 @@
-"""Findings that travel with a scan or a result."""
+"""Findings that travel with a scan or a result, and the registry of their codes. docs/flags.md explains each."""
 
 from dataclasses import dataclass
+from typing import Literal
+
+# When each flag is serious.
+FLAGS: dict[str, Literal["always", "sometimes", "never"]] = {
+    # The files
+    "gantry_tilt": "sometimes",
+    "missing_slices": "never",
+    "uneven_steps": "never",
+    "lossy_compression": "never",
+    "orientation_assumed": "always",
+    "position_assumed": "never",
+    "affines_disagree": "always",
+    "passes_ambiguous": "always",
+    "damaged_file": "sometimes",
+    "duplicates_differ": "always",
+    "windowed": "always",
+    # The level
+    "level_uncertain": "always",
+    "level_not_counted": "always",
+    "level_at_edge": "sometimes",
+    "gap_at_level": "sometimes",
+    # The slice
+    "not_lumbar": "always",
+    "cut_off": "sometimes",
+    "arms_touching": "always",
+    "metal": "sometimes",
+    "heavy_noise": "always",
+    "implausible_area": "always",
+    "imbalance": "always",
+    "large_doubt": "always",
+    # Saved probabilities
+    "turned_to_match_labels": "always",
+    "labels_differ": "always",
+    "axis_order_assumed": "always",
+    "geometry_from_image": "always",
+    "image_covers_part": "always",
+    "low_sums": "always",
+    "class_axis_assumed": "sometimes",
+    "no_geometry": "never",
+    "read_as_binary": "never",
+    # The maps
+    "one_hot": "always",
+    "all_zero_voxels": "never",
+    "sharp_model": "never",
+    "mostly_doubt": "never",
+    # The run
+    "all_slices": "never",
+    "not_averaged": "never",
+    "no_dicom_output": "never",
+    "no_tag_output": "never",
+    "no_patient_row": "never",
+    "corrected": "never",
+    "rejected": "always",
+    "review_not_used": "always",
+    "correction_not_used": "always",
+}
 
 
 @dataclass(frozen=True)
 class Flag:
-    """Something to know about a case: a stable `code` and a plain sentence. A serious one sets status `review`."""
+    """Something to know about a case: a stable `code` and a plain sentence. A serious one sets status `review`.
+
+    The registry says whether it is serious. `serious` is given only where that depends on the case.
+    """
 
     code: str
     message: str
-    serious: bool = False
+    serious: bool = None  # type: ignore[assignment]
+
+    def __post_init__(self) -> None:
+        if self.serious is None:
+            object.__setattr__(self, "serious", FLAGS[self.code] == "always")

@@ -13,10 +13,10 @@ from monai.data.utils import affine_to_spacing
 from monai.transforms import MapTransform, Transform
 from monai.utils import TransformBackends, ensure_tuple
 
-from segcert.borders import find_borders
-from segcert.certainty import certainty_maps
+from segcert.certainty.borders import find_borders
 from segcert.certainty.inputs import Activation, like, to_tensor
 from segcert.certainty.measures import MEASURES
+from segcert.certainty.one_pass import certainty_maps
 from segcert.certainty.threshold import split_and_threshold
 
 __all__ = [

@@ -8,9 +8,8 @@ from monai import transforms as mt
 from monai.bundle import ConfigParser
 from monai.data import MetaTensor, decollate_batch, list_data_collate
 
-from segcert import transforms
-from segcert.borders import find_borders
-from segcert.certainty import certainty_maps
+from segcert import certainty_maps, transforms
+from segcert.certainty.borders import find_borders
 from segcert.certainty.measures import MEASURES
 from segcert.transforms import Borders, Bordersd, CertaintyMaps, CertaintyMapsd
 from tests.io.probabilities.helpers import AFFINE_RAS, save_image, scene

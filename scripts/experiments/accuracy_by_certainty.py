@@ -18,7 +18,7 @@ from sklearn.naive_bayes import BernoulliNB, GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from segcert.certainty import mcc, normalised_entropy, top_probability
+from segcert import mcc, normalised_entropy, top_probability
 from segcert.evaluation.scores import accuracy_by_bin, error_auroc
 
 BINNED = ("MCC", "1 - entropy / ln n")

@@ -8,8 +8,8 @@ import numpy as np
 from common import by_patient, left_out_parser, left_out_slices, mean_with_interval, print_table
 from scipy import ndimage
 
-from segcert.borders import sort_unsure
-from segcert.certainty import border_threshold
+from segcert import border_threshold
+from segcert.certainty.borders import sort_unsure
 from segcert.certainty.summary import summarise
 from segcert.certainty.threshold import DEFAULT_SPLIT
 from segcert.evaluation.scores import border_f_score, dice

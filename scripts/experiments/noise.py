@@ -11,8 +11,8 @@ from scipy import ndimage
 
 from segcert.certainty.summary import summarise
 from segcert.evaluation.scores import error_auroc
-from segcert.inference.segmenter import Segmenter
 from segcert.io.volume import Grid, Volume
+from segcert.models.segmenter import Segmenter
 
 COLUMNS = {"mean MCC": ".4f", "mean entropy": ".4f", "mean top probability": ".4f", "accuracy": ".4f"}
 COLUMNS |= {"error AUROC of MCC": ".3f"}

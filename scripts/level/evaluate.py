@@ -15,11 +15,11 @@ import numpy as np
 import pandas as pd
 from shared_scans import Scan, add_noise, bend, scans, thicken, vary
 
-from segcert.body.level import find_level
-from segcert.body.level.weights import Weights, load_weights
 from segcert.errors import InputError
-from segcert.inference.segmenter import Segmenter
-from segcert.tissues import MUSCLE
+from segcert.models.segmenter import Segmenter
+from segcert.tasks.body.level import find_level
+from segcert.tasks.body.level.weights import Weights, load_weights
+from segcert.tasks.body.tissues import MUSCLE
 
 _CROPS = 10
 

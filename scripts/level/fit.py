@@ -17,12 +17,12 @@ from shared_scans import add_noise, bend, fold_of, scans, slices, vary
 from sklearn.linear_model import LogisticRegression, Ridge
 from slice_network import train_network
 
-from segcert.body.level.arches import SHAPE_LEVELS, arch_features, in_view
-from segcert.body.level.prior import thumbnails
-from segcert.body.level.spine import follow_spine
-from segcert.body.level.survey import shrink, take_survey
-from segcert.body.level.vertebrae import phase_features
-from segcert.body.level.weights import BUNDLED, Weights
+from segcert.tasks.body.level.arches import SHAPE_LEVELS, arch_features, in_view
+from segcert.tasks.body.level.prior import thumbnails
+from segcert.tasks.body.level.spine import follow_spine
+from segcert.tasks.body.level.survey import shrink, take_survey
+from segcert.tasks.body.level.vertebrae import phase_features
+from segcert.tasks.body.level.weights import BUNDLED, Weights
 
 _THICKNESSES_MM = (2.5, 2.5, 5, 7.5, 2.5, 5, 7.5)
 Examples = dict[str, list[tuple]]

@@ -16,14 +16,14 @@ import numpy as np
 from faults import Faults, other_things
 from shared_scans import fold_of, scans, slices
 
-from segcert.body.level.weights import BUNDLED, load_weights
-from segcert.body.quality import check_slice
-from segcert.body.quality.lumbar import check_lumbar
-from segcert.body.quality.outline import Outline
-from segcert.borders import find_borders
+from segcert.certainty.borders import find_borders
 from segcert.flags import Flag
-from segcert.inference.segmenter import Segmenter
 from segcert.io.volume import Volume
+from segcert.models.segmenter import Segmenter
+from segcert.tasks.body.level.weights import BUNDLED, load_weights
+from segcert.tasks.body.quality import check_slice
+from segcert.tasks.body.quality.lumbar import check_lumbar
+from segcert.tasks.body.quality.outline import Outline
 
 _FAULTS = {
     Faults.cropped: "cut_off",

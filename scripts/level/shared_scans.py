@@ -15,8 +15,8 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from segcert.io.scan import read_scan
 from segcert.io.volume import Grid, Volume
+from segcert.tasks.body.scan import read_scan
 
 DATA = Path(os.environ.get("SEGCERT_DATA", Path(__file__).parents[3] / "shared" / "data"))
 LEVEL_OF = {"T10": -2, "T11": -1, "T12": 0, "L1": 1, "L2": 2, "L3": 3, "L4": 4, "L5": 5, "S1": 6}

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from segcert.body.level.prior import LEVELS, make_network, view_grid
+from segcert.tasks.body.level.prior import LEVELS, make_network, view_grid
 
 _BATCH = 32
 _LABEL_SPREAD = 0.55  # vertebrae

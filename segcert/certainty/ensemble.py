@@ -9,7 +9,7 @@ import torch
 from segcert.certainty.definition import Distribution
 from segcert.certainty.inputs import Activation, count_classes, like, plain, to_tensor
 from segcert.certainty.layout import blocks, classes_first
-from segcert.certainty.maps import CertaintyMaps, certainty_maps
+from segcert.certainty.one_pass import CertaintyMaps, certainty_maps
 from segcert.certainty.summary import summarise
 
 

@@ -9,8 +9,10 @@ from importlib import import_module
 from typing import Annotated
 
 import typer
+from typer.main import get_command
 
 from segcert import __version__
+from segcert.cli.spelling import as_options
 from segcert.errors import InputError
 
 _COMMANDS = ("demo", "infer", "maps", "inspect", "overlay", "train", "evaluate")
@@ -59,7 +61,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if debug:
             sys.excepthook(type(error), error, error.__traceback__)
         if isinstance(error, InputError):
-            typer.echo(f"Error: {error}", err=True)
+            command = get_command(app).commands[next(word for word in words if word in _COMMANDS)]  # type: ignore[attr-defined]
+            typer.echo(f"Error: {as_options(str(error), command)}", err=True)
             return 2
         if isinstance(error, OSError):
             where = f"{error.filename}: " if error.filename else ""

@@ -11,8 +11,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from segcert.errors import InputError
-from segcert.pipeline.job import Outcome
-from segcert.pipeline.study import Listener, Study, StudySummary
+from segcert.study.job import Outcome
+from segcert.study.run import Listener, Study, StudySummary
 
 _LOG_EVERY_S = 30
 _CASES_FOR_AN_ESTIMATE = 10

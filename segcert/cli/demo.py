@@ -14,8 +14,8 @@ def demo(
 ) -> None:
     """Write a phantom as a DICOM series, run infer on it, and say where the picture is."""
     from segcert.cli.console import run_and_report
-    from segcert.pipeline.demo import write_demo_scan
-    from segcert.pipeline.study import Study
+    from segcert.study.run import Study
+    from segcert.training.demo_scan import write_demo_scan
 
     scan = write_demo_scan(out)
     typer.echo(f"Scan:    {scan} (a computer-made phantom)")

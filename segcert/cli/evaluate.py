@@ -43,7 +43,7 @@ def evaluate(
     config: Annotated[Path | None, Option(help="A YAML file of options.", callback=use_config, is_eager=True)] = None,
 ) -> None:
     """Score predictions against references that may themselves be uncertain, and score MCC beside other measures."""
-    from segcert.pipeline.folder import OutputFolder
+    from segcert.study.folder import OutputFolder
 
     references, given = references or [], _number_or_path(confidence)
     if not predictions.exists():
@@ -90,8 +90,8 @@ def _of_images(predictions: Path, references: list[Path], options: ImageOptions)
     from rich.progress import track
 
     from segcert.evaluation.images import evaluate_images
-    from segcert.io.schemes import parse_scheme
-    from segcert.pipeline.result import RESULT_FILE, read_result
+    from segcert.result import RESULT_FILE, read_result
+    from segcert.tasks.body.schemes import parse_scheme
 
     if options.scheme is not None:
         parse_scheme(options.scheme)

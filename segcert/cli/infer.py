@@ -69,9 +69,9 @@ def infer(
     from dataclasses import fields
 
     from segcert.cli.console import run_and_report
-    from segcert.pipeline.settings import Settings
-    from segcert.pipeline.study import Study
-    from segcert.pipeline.study_tables import TableOptions
+    from segcert.study.run import Study
+    from segcert.study.settings import Settings
+    from segcert.study.study_tables import TableOptions
 
     chosen = {field.name: context.params[field.name] for field in fields(Settings)}
     chosen |= {"model": model and model.absolute(), "vertebrae": vertebrae and vertebrae.absolute()}
@@ -98,7 +98,7 @@ def infer(
 
 def _without_overruled(context: typer.Context, chosen: dict[str, Any]) -> dict[str, Any]:
     """Drops what the config file sets against the command line, such as its `split` when --threshold is typed."""
-    from segcert.pipeline.settings import EXCLUSIVE_OPTIONS
+    from segcert.study.settings import EXCLUSIVE_OPTIONS
 
     typed = {name for name in chosen if getattr(context.get_parameter_source(name), "name", "") == "COMMANDLINE"}
     overruled = {name for group in EXCLUSIVE_OPTIONS if typed.intersection(group) for name in group} - typed

@@ -19,7 +19,7 @@ def inspect(
 ) -> None:
     """List every study and stack, which one infer would use, and why not the others. Reads only headers."""
     from segcert.io.cases import survey
-    from segcert.io.listing import describe_case
+    from segcert.tasks.body.listing import describe_case
 
     found = survey(inputs)
     usable = 0

@@ -49,8 +49,8 @@ def maps(
 ) -> None:
     """Make certainty maps and borders from any model's saved probabilities."""
     from segcert.cli.console import printable
-    from segcert.pipeline.maps import run_maps
-    from segcert.pipeline.maps_options import MapsOptions
+    from segcert.study.maps import run_maps
+    from segcert.study.maps_options import MapsOptions
 
     axis: int | str | None = class_axis and class_axis.lower()
     if class_axis and re.fullmatch(r"-?\d+", class_axis):

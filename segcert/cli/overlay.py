@@ -31,9 +31,9 @@ def overlay(
     title: Annotated[str | None, typer.Option(help="Goes in the caption. Default: the case's name.")] = None,
 ) -> None:
     """Draw a case's overlay again, with another window, slice, threshold or zoom, or as one panel."""
-    from segcert.pipeline.result import read_result
-    from segcert.report.overlay import OverlayStyle, draw_overlay
+    from segcert.report.overlay_picture import OverlayStyle, draw_overlay
     from segcert.report.redraw import StoredSlice
+    from segcert.result import read_result
 
     style = OverlayStyle(window, zoom, centre, panel and panel.lower())
     result = read_result(case_folder)

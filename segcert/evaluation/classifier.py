@@ -19,7 +19,7 @@ def evaluate_table(path: Path, labels_path: Path | None = None, *, confidence: f
     """Scores the rows of a table; `confidence` is one for all its reference labels."""
     table = read_predictions(path, labels_path)
     if confidence is not None and table.confidence is not None:
-        raise InputError(f"{labels_path or path}: it has its own confidences or raters. Leave out --confidence.")
+        raise InputError(f"{labels_path or path}: it has its own confidences or raters. Leave out `confidence`.")
     predicted, classes = table.probabilities.argmax(axis=1), len(table.class_names)
     right = predicted == table.reference
     confidences = table.confidence

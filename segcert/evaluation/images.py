@@ -21,8 +21,8 @@ from segcert.evaluation.masks import Masks, classes_in_scheme, read_masks
 from segcert.evaluation.overlap import agreement_rows, class_rows, spread_over_cases
 from segcert.evaluation.pairs import NamedFiles
 from segcert.evaluation.pool import Pool, compressed, sampling_interval
-from segcert.inference.framing import body_box
 from segcert.io.geometry import voxel_size_mm
+from segcert.models.framing import body_box
 
 REGIONS = ("body", "foreground", "all")
 _BODY_HU = -400
@@ -41,11 +41,11 @@ class ImageOptions:
 
     def __post_init__(self) -> None:
         if self.region not in REGIONS:
-            raise InputError(f"--region is one of {', '.join(REGIONS)}; got {self.region!r}.")
+            raise InputError(f"`region` is one of {', '.join(REGIONS)}; got {self.region!r}.")
         if self.border_sigma_mm is not None and not 0 < self.border_sigma_mm < math.inf:
-            raise InputError(f"--border-sigma is a length above 0 mm; got {self.border_sigma_mm:g}.")
+            raise InputError(f"`border_sigma` is a length above 0 mm; got {self.border_sigma_mm:g}.")
         if not 0 <= self.group_mm < math.inf:
-            raise InputError(f"--group-mm is a length of 0 or more; got {self.group_mm:g}.")
+            raise InputError(f"`group_mm` is a length of 0 or more; got {self.group_mm:g}.")
 
 
 def evaluate_images(
@@ -57,7 +57,7 @@ def evaluate_images(
 ) -> Findings:
     """Scores each case folder against its file in each of `references`, which are raters if there are several."""
     if (len(references) > 1) + (options.confidence is not None) + (options.border_sigma_mm is not None) > 1:
-        raise InputError("Give one source of confidence: several raters, --confidence or --border-sigma.")
+        raise InputError("Give one source of confidence: several raters, `confidence` or `border_sigma`.")
     names = [case.name for case in cases]
     raters = [NamedFiles(path, names) for path in references]
     confidences = NamedFiles(options.confidence, names) if isinstance(options.confidence, Path) else None
@@ -106,7 +106,7 @@ class _Cohort:
         region, counted = _region(masks, self._options.region)
         counted &= np.isin(masks.predicted, self._in_scheme)
         if not counted.any():
-            raise InputError(f"no voxel lies in the region {region!r}. Use --region all.")
+            raise InputError(f"no voxel lies in the region {region!r}. Use `region='all'`.")
         predicted, reference = masks.predicted[counted], masks.reference[counted]
         maps = (masks.stored(stem)[counted] for stem in ("mcc", "entropy", "top_probability"))
         measures = measures_from_maps(next(maps), next(maps), next(maps), classes)
@@ -173,7 +173,7 @@ class _Cohort:
         for label, name in self._scored.items():
             other = int(confusion[label].argmax())
             if other not in (0, label) and confusion[label, label] < 0.05 * confusion[label, other]:
-                notes.append(f"The references' {name} is mostly predicted as {names[other]}. Is --scheme right?")
+                notes.append(f"The references' {name} is mostly predicted as {names[other]}. Is `scheme` right?")
         return notes
 
 

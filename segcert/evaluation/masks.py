@@ -12,10 +12,10 @@ import numpy as np
 from segcert.errors import InputError
 from segcert.evaluation.confidence import confidence_from_raters
 from segcert.io.images import open_image
-from segcert.io.labels import labelled_slices, read_labels, read_mask, read_values
-from segcert.io.schemes import parse_scheme
+from segcert.io.labels import labelled_slices, read_mask, read_values
 from segcert.io.volume import Grid
-from segcert.tissues import TISSUE_NAMES
+from segcert.tasks.body.schemes import parse_scheme, read_labels
+from segcert.tasks.body.tissues import TISSUE_NAMES
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,6 +115,6 @@ def _read_reference(path: Path, grid: Grid, names: Sequence[str], scheme: str | 
         stray = labels.min() if labels.min() < 0 else labels.max()
         raise InputError(
             f"{path}: it holds the label {stray}, and the predictions' classes run from 0 to {len(names) - 1}. "
-            "Name the file's label scheme with --scheme, such as sliceomatic."
+            "Name the file's label scheme with `scheme`, such as sliceomatic."
         )
     return labels.astype(np.min_scalar_type(len(names)))

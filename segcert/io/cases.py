@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path
+from typing import Literal
 
 from segcert.errors import InputError
 from segcert.io.dicom.headers import Header, HeaderReader
@@ -22,6 +23,23 @@ from segcert.io.sources import Source
 from segcert.io.volume import ScanInfo, Stack
 
 Paths = Iterable[str | os.PathLike[str]] | str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Person:
+    """What the headers say of a case's patient; None where they are silent. Name and birth date are never written.
+
+    Attributes:
+        birth_date: as YYYY-MM-DD.
+        age_years: on the day of the study.
+        identity_removed: the headers say that they were de-identified.
+    """
+
+    name: str | None = field(default=None, repr=False)
+    birth_date: str | None = field(default=None, repr=False)
+    sex: Literal["male", "female"] | None = None
+    age_years: float | None = None
+    identity_removed: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +58,7 @@ class Case:
     is_dicom: bool = False
     patient_id: str | None = None
     study_date: str | None = None
+    person: Person = Person()
     fault: str | None = None
     _headers: tuple[Header, ...] = field(default=(), repr=False)
 

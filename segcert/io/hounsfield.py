@@ -6,8 +6,8 @@ import numpy as np
 
 from segcert.errors import InputError
 from segcert.flags import Flag
-from segcert.tissues import AIR_HU
 
+AIR_HU = -1000
 # Scanners pad outside the field of view with -1500, -2000, -2048, -3024 and the like. Noise in air never gets there.
 PADDING_AT_OR_BELOW_HU = -1500
 _DARKEST_TISSUE_HU = -300
@@ -30,7 +30,7 @@ def finish_hounsfield(voxels: np.ndarray) -> tuple[Flag, ...]:
             plane[plane <= PADDING_AT_OR_BELOW_HU] = AIR_HU
     if sample.size and (floor := sample.min()) > _DARKEST_TISSUE_HU and np.mean(sample == floor) > 0.2:
         message = f"The image was windowed: nothing is darker than {floor:g} HU, so air can be taken for fat."
-        return (Flag("windowed", message, serious=True),)
+        return (Flag("windowed", message),)
     return ()
 
 

@@ -31,7 +31,6 @@ _SMALLEST_SLICE_SIDE = 4
 _NO_ORIENTATION = Flag(
     "orientation_assumed",
     "The file does not say which way the patient lies; check that the picture has the front at the top.",
-    serious=True,
 )
 
 
@@ -164,7 +163,7 @@ def nifti_geometry(source: Source) -> tuple[tuple[int, ...], np.ndarray, tuple[F
             flags = (_NO_ORIENTATION,)
         elif header["sform_code"] and header["qform_code"] and _forms_disagree(header):
             message = "The header's sform and qform differ in voxel size or direction; the sform was used."
-            flags = (Flag("affines_disagree", message, serious=True),)
+            flags = (Flag("affines_disagree", message),)
         return header.get_data_shape(), nifti_affine(header), flags
 
 

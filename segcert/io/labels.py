@@ -10,7 +10,6 @@ import numpy as np
 from segcert.errors import InputError
 from segcert.io.geometry import SWAP_LPS_RAS, affine_ras, pixel_size_mm, to_file_order
 from segcert.io.images import IMAGE_SUFFIXES, ImageFile, open_image
-from segcert.io.schemes import Scheme, parse_scheme, to_tissues
 from segcert.io.sources import blaming
 from segcert.io.tag import read_tag
 from segcert.io.volume import JITTER_MM, Grid
@@ -19,14 +18,6 @@ LABEL_SUFFIXES = (".seg.nrrd", *IMAGE_SUFFIXES, ".npy", ".tag")
 # How far, in voxels, a label may lie from its voxel: enough for rounding in headers, and no more.
 _SLACK_VOXELS = 0.05
 _MOST_SLACK_VOXELS = 0.3
-
-
-def read_labels(path: str | os.PathLike[str], grid: Grid, scheme: Scheme) -> np.ndarray:
-    """A label file in `scheme` as segcert's five labels: uint8, in the shape of `grid`."""
-    parse_scheme(scheme)
-    values = read_mask(path, grid)
-    with blaming(path):
-        return to_tissues(values, scheme)
 
 
 def read_mask(path: str | os.PathLike[str], grid: Grid) -> np.ndarray:

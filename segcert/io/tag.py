@@ -12,10 +12,8 @@ from segcert.errors import InputError
 from segcert.io.geometry import pixel_size_mm
 from segcert.io.limits import check_size
 from segcert.io.naming import file_stem
-from segcert.io.schemes import SCHEMES
 from segcert.io.sources import blaming
 from segcert.io.volume import Grid
-from segcert.tissues import TISSUE_NAMES
 
 _END_OF_HEADER = b"\x0c"
 _LONGEST_HEADER = 2**16
@@ -58,13 +56,9 @@ def read_tag(path: str | os.PathLike[str]) -> np.ndarray:
 
 
 def write_tag(path: str | os.PathLike[str], labels: np.ndarray, grid: Grid) -> None:
-    """Writes segcert's `labels` (slice, row, column) under SliceOmatic's numbers."""
-    if labels.shape != grid.shape or labels.min() < 0 or labels.max() >= len(TISSUE_NAMES):
-        raise ValueError(f"need the five tissue labels in shape {grid.shape}, not 0..{labels.max()} in {labels.shape}")
-    numbers = [
-        min(value for value, tissue in SCHEMES["sliceomatic"].items() if tissue == label)
-        for label in range(len(TISSUE_NAMES))
-    ]
+    """Writes `labels` (slice, row, column), which must be bytes."""
+    if labels.shape != grid.shape or labels.dtype != np.uint8:
+        raise ValueError(f"need uint8 labels in shape {grid.shape}, not {labels.dtype} in {labels.shape}")
     row_mm, column_mm = pixel_size_mm(grid)
 
     def vector(key: str, values: np.ndarray) -> str:
@@ -79,4 +73,4 @@ def write_tag(path: str | os.PathLike[str], labels: np.ndarray, grid: Grid) -> N
         "* written by segcert",
     ]
     header = "".join(f"{line}\r\n" for line in lines).encode("ascii")
-    Path(path).write_bytes(header + _END_OF_HEADER + np.array(numbers, np.uint8)[labels].tobytes())
+    Path(path).write_bytes(header + _END_OF_HEADER + labels.tobytes())

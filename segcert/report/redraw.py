@@ -35,9 +35,9 @@ class StoredSlice:
     ) -> StoredSlice:
         """The slice at `z`, or the `number`th from 0, or else the one that the first overlay showed."""
         if z is not None and number is not None:
-            raise InputError("Give --z or --slice, not both.")
+            raise InputError("Give `z` or `slice`, not both.")
         if z is not None and not result.get("oriented", True):
-            raise InputError(f"{folder}: its probabilities came without a geometry, so it has no z. Use --slice.")
+            raise InputError(f"{folder}: its probabilities came without a geometry, so it has no z. Use `slice`.")
         suffixes = [run["suffix"] for run in result.get("runs") or [{"suffix": ""}]]
         images = {suffix: open_image(folder / f"labels{suffix}.nii.gz") for suffix in suffixes}
         places = [(suffix, index) for suffix, image in images.items() for index in range(image.grid.shape[0])]
@@ -79,7 +79,7 @@ class StoredSlice:
 
     def _find_borders(self, split: float | None, threshold: float | None) -> tuple[np.ndarray, np.ndarray, float]:
         """As the case's command did: `infer` goes slice by slice, and `maps` works in three dimensions."""
-        from segcert.borders import borders_of
+        from segcert.certainty.borders import borders_of
         from segcert.certainty.summary import Summary
 
         grid, context = self.grid, _CONTEXT_SLICES if self.result["command"] == "maps" else 0

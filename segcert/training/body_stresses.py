@@ -8,7 +8,8 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
-from segcert.tissues import AIR_HU, HU_RANGES, IMAT, MUSCLE, OTHER, SAT, VAT
+from segcert.io.hounsfield import AIR_HU
+from segcert.tasks.body.tissues import HU_RANGES, IMAT, MUSCLE, OTHER, SAT, VAT
 from segcert.training.fields import blur, centred_axes, scanner_noise, smooth_noise
 from segcert.training.labelled_slice import LabelledSlice
 

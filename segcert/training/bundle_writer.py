@@ -8,10 +8,10 @@ from typing import Any
 import torch
 
 from segcert import __version__
-from segcert.inference.bundle import BUNDLE_FORMAT_VERSION
-from segcert.inference.network import TissueNet
-from segcert.inference.trust import TISSUE_NET
-from segcert.tissues import TISSUE_NAMES
+from segcert.models.bundle import BUNDLE_FORMAT_VERSION
+from segcert.models.network import TissueNet
+from segcert.models.trust import TISSUE_NET
+from segcert.tasks.body.tissues import TISSUE_NAMES
 
 _SCHEMA = "https://github.com/Project-MONAI/MONAI-extra-test-data/releases/download/0.8.1/meta_schema_20240725.json"
 

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from segcert.errors import InputError
-from segcert.io.labels import labelled_slices, read_labels
-from segcert.io.scan import open_scan
-from segcert.io.schemes import parse_scheme
+from segcert.io.labels import labelled_slices
 from segcert.io.volume import Stack
-from segcert.tissues import MUSCLE, SAT, TISSUE_NAMES, VAT
+from segcert.tasks.body.scan import open_scan
+from segcert.tasks.body.schemes import parse_scheme, read_labels
+from segcert.tasks.body.tissues import MUSCLE, SAT, TISSUE_NAMES, VAT
 from segcert.training.fields import blur
 from segcert.training.labelled_slice import LabelledSlice
 from segcert.training.pairs import Pair, find_pairs, read_patients
@@ -69,7 +69,7 @@ def load_examples(
         names = ", ".join(path.name for path in alone[:10]) + ", ..." * (len(alone) > 10)
         say(f"Left out, with no labels ({len(alone)}): {names}")
     if anonymous:
-        say(f"{anonymous} images name no patient, and count as one each. If some share one, list them in --patients.")
+        say(f"{anonymous} images name no patient, and count as one each. If some share one, list them in `patients`.")
     return examples
 
 
@@ -130,5 +130,5 @@ def _check_fat_order(examples: Iterable[Example], data: Path, scheme: str) -> No
     if swapped and np.mean(swapped) > 0.5:
         raise InputError(
             f"{data}: in the scheme {scheme!r}, visceral fat lies outside subcutaneous fat on {sum(swapped)} of "
-            f"{len(swapped)} slices. The scheme probably swaps them: check --scheme."
+            f"{len(swapped)} slices. The scheme probably swaps them: check `scheme`."
         )

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from segcert.inference.framing import body_box, resize, working_pixel_mm, working_shape
-from segcert.tissues import AIR_HU, TISSUE_NAMES
+from segcert.io.hounsfield import AIR_HU
+from segcert.models.framing import body_box, resize, working_pixel_mm, working_shape
+from segcert.tasks.body.tissues import TISSUE_NAMES
 
 # Room for the table, and for arms that lie beside the body.
 _SURROUNDINGS_MM = 25.0

@@ -12,7 +12,7 @@ import torch
 from monai.losses import DiceLoss
 from torch.utils.data import DataLoader
 
-from segcert.inference.network import TissueNet
+from segcert.models.network import TissueNet
 from segcert.training.samples import Sample, Samples
 
 _POINTS_PER_USE = 4_000

@@ -88,7 +88,7 @@ def read_patients(data: Path, table: Path | None) -> dict[str, str] | None:
             if name and patients.setdefault(name, row.text(patient)) != row.text(patient):
                 raise row.error(f"{name} is given to two patients. Keep one row.")
     if len(found) > 1:
-        raise InputError(f"{data}: {' and '.join(path.name for path in found)} list patients. Choose with --patients.")
+        raise InputError(f"{data}: {' and '.join(path.name for path in found)} list patients. Choose with `patients`.")
     return next(iter(found.values()), None)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from segcert.tissues import HU_RANGES, IMAT, MUSCLE, SAT, TISSUE_NAMES, VAT
+from segcert.tasks.body.tissues import HU_RANGES, IMAT, MUSCLE, SAT, TISSUE_NAMES, VAT
 from segcert.training.canvas import BONE, CAVITY, MUSCLE_COMPARTMENT, ORGAN, OUTSIDE, SUBCUTANEOUS, Canvas
 from segcert.training.fields import blur, scanner_noise
 from segcert.training.phantom_organs import draw_organs

@@ -10,9 +10,10 @@ import torch
 from torch.nn import functional
 from torch.utils.data import Dataset
 
-from segcert.inference.framing import WORKING_PIXEL_MM, body_box
-from segcert.inference.network import PATCH_SIZE, coarse_view
-from segcert.tissues import AIR_HU, IMAT
+from segcert.io.hounsfield import AIR_HU
+from segcert.models.framing import WORKING_PIXEL_MM, body_box
+from segcert.models.network import PATCH_SIZE, coarse_view
+from segcert.tasks.body.tissues import IMAT
 from segcert.training import body_stresses, scanner_stresses
 from segcert.training.fields import centred_axes, smooth_noise
 from segcert.training.labelled_slice import LabelledSlice, one_hot

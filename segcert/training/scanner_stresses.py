@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from segcert.inference.framing import resize
-from segcert.tissues import AIR_HU, OTHER
+from segcert.io.hounsfield import AIR_HU
+from segcert.models.framing import resize
+from segcert.tasks.body.tissues import OTHER
 from segcert.training.fields import blur, centred_axes, scanner_noise, smooth_noise
 from segcert.training.labelled_slice import LabelledSlice
 

@@ -13,12 +13,12 @@ import torch
 from filelock import FileLock, Timeout
 
 from segcert.errors import InputError
-from segcert.inference.bundle import load_tissue_net
-from segcert.inference.device import resolve_device
-from segcert.inference.models import find_model, model_sha256
-from segcert.inference.network import TissueNet
-from segcert.inference.runner import TissueRunner
-from segcert.tissues import TISSUE_NAMES
+from segcert.models.bundle import load_tissue_net
+from segcert.models.device import resolve_device
+from segcert.models.model_files import find_model, model_sha256
+from segcert.models.network import TissueNet
+from segcert.models.runner import TissueRunner
+from segcert.tasks.body.tissues import TISSUE_NAMES
 from segcert.training.bundle_writer import write_bundle
 from segcert.training.dataset import Example, split_by_patient
 from segcert.training.loop import Stage, run_stage
@@ -74,7 +74,9 @@ class Trainer:
                 self._claim(checkpoints / "run.json", examples)
                 outcome = self._train(examples, checkpoints, on_step)
         except Timeout:
-            raise InputError(f"{self.bundle}: another run is training into it. Wait, or choose another -o.") from None
+            raise InputError(
+                f"{self.bundle}: another run is training into it. Wait, or choose another `out`."
+            ) from None
         for name in ("phantoms.pt", "slices.pt", "run.json", "lock"):
             (checkpoints / name).unlink(missing_ok=True)
         if not any(checkpoints.iterdir()):
@@ -85,14 +87,14 @@ class Trainer:
         """Raises for whatever can be known to be wrong before the data is read."""
         resolve_device(self.device)
         if self.recipe.from_scratch and self.start:
-            raise InputError("--from-scratch and --model both say where to start. Give one of them.")
+            raise InputError("`from_scratch` and `model` both say where to start. Give one of them.")
         if not self.recipe.from_scratch:
             find_model(self.start)
         resuming = (self.bundle / "checkpoints" / "run.json").exists()
         ours = ("models/model.pt", "models/model.safetensors", "configs/inference.json", "configs/metadata.json")
         if not resuming and any((self.bundle / name).exists() for name in ours):
             raise InputError(
-                f"{self.bundle}: already holds a model, which segcert will not replace. Choose another -o."
+                f"{self.bundle}: already holds a model, which segcert will not replace. Choose another `out`."
             )
 
     def _claim(self, record: Path, examples: Sequence[Example]) -> None:
@@ -108,7 +110,7 @@ class Trainer:
             if changed := [name.replace("_", "-") for name in run if earlier.get(name) != run[name]]:
                 raise InputError(
                     f"{record.parent}: holds an unfinished run that differs in {', '.join(changed)}. "
-                    "Repeat that run's command, choose another -o, or delete this folder to start again."
+                    "Repeat that run's command, choose another `out`, or delete this folder to start again."
                 )
         else:
             record.write_text(json.dumps(run), encoding="utf-8")

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 import torch
 
-from segcert.certainty import certainty_maps, cpu, cpu_kernel
+from segcert import certainty_maps
+from segcert.certainty import cpu, cpu_kernel
 from tests.certainty.helpers import assert_matches, awkward_cases, invalid_cases, logits
 
 CASES = list(awkward_cases())

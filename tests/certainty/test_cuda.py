@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from segcert.certainty import certainty_maps
+from segcert import certainty_maps
 from tests.certainty.helpers import assert_matches, awkward_cases, invalid_cases
 
 triton = pytest.importorskip("triton")

@@ -5,7 +5,7 @@ import pytest
 import torch
 from scipy.stats import entropy
 
-from segcert.certainty import Ensemble, mcc
+from segcert import Ensemble, mcc
 from tests.certainty.helpers import logits
 
 

@@ -7,8 +7,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from segcert import certainty
-from segcert.certainty import certainty_maps, entropy, layout, mcc, mcc_per_class, prediction_set
+import segcert as certainty
+from segcert import certainty_maps, entropy, mcc, mcc_per_class, prediction_set
+from segcert.certainty import layout
 from segcert.certainty.measures import MEASURES
 from tests.certainty.helpers import awkward_cases, invalid_cases, logits, reference
 from tests.certainty.paper_tables import ROWS

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from segcert.certainty import border_threshold, mcc
+from segcert import border_threshold, mcc
 from segcert.certainty.threshold import DEFAULT_SPLIT, split_and_threshold
 
 

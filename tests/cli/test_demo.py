@@ -1,5 +1,5 @@
 from segcert.cli import main
-from tests.pipeline.helpers import result, stamps
+from tests.study.helpers import result, stamps
 
 
 def test_the_demo_finds_l3_says_where_the_picture_is_and_can_be_repeated(tmp_path, capsys):

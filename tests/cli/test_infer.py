@@ -7,7 +7,7 @@ import torch
 import typer
 
 from segcert.cli import app, main
-from tests.pipeline.helpers import infer, result, write_slices
+from tests.study.helpers import infer, result, write_slices
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from segcert.cli import main
-from segcert.report.overlay import save_overlay
+from segcert.report.overlay_picture import save_overlay
 from tests.report.helpers import disc_prediction, pixels, write_case
 
 

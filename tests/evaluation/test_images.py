@@ -6,7 +6,7 @@ from segcert.errors import InputError
 from segcert.evaluation import pool
 from segcert.evaluation.images import ImageOptions, evaluate_images
 from segcert.io.nifti import write_nifti
-from segcert.pipeline.result import read_result
+from segcert.result import read_result
 from tests.report.helpers import disc_prediction, write_case
 
 PREDICTION = disc_prediction()

@@ -12,7 +12,7 @@ from pydicom.fileset import FileSet
 from segcert.errors import InputError
 from segcert.io import search
 from segcert.io.cases import find_cases, survey
-from segcert.io.scan import read_scan
+from segcert.tasks.body.scan import read_scan
 from tests.io.helpers import as_nifti, assert_same_anatomy, codes, make_scan, positions, save, slices_of
 
 

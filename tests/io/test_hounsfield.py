@@ -4,7 +4,7 @@ from PIL import Image
 
 from segcert.errors import InputError
 from segcert.io.hounsfield import finish_hounsfield
-from segcert.io.scan import read_scan
+from segcert.tasks.body.scan import read_scan
 from tests.io.helpers import make_scan
 
 WRONG = {

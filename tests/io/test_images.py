@@ -6,7 +6,7 @@ import pytest
 import SimpleITK as sitk
 
 from segcert.errors import InputError
-from segcert.io.scan import open_scan, read_scan
+from segcert.tasks.body.scan import open_scan, read_scan
 from tests.io.helpers import AXIS_ORDERS, AXIS_SIGNS, as_nifti, assert_same_anatomy, codes, make_scan, tilted
 
 

@@ -5,8 +5,9 @@ import pytest
 import SimpleITK as sitk
 
 from segcert.errors import InputError
-from segcert.io.labels import labelled_slices, read_labels, read_mask
-from segcert.io.scan import open_scan
+from segcert.io.labels import labelled_slices, read_mask
+from segcert.tasks.body.scan import open_scan
+from segcert.tasks.body.schemes import read_labels
 from tests.io.helpers import AXIS_ORDERS, AXIS_SIGNS, as_nifti, make_scan, restored, tilted
 
 SCAN = make_scan()

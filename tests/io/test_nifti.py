@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from segcert.io.geometry import is_sheared
 from segcert.io.nifti import NiftiWriter, without_shear, write_nifti
-from segcert.io.scan import read_scan
+from segcert.tasks.body.scan import read_scan
 from tests.io.helpers import AXIS_ORDERS, as_nifti, assert_same_anatomy, at_z, make_scan, positions, tilted
 
 

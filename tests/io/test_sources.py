@@ -7,7 +7,7 @@ from pydicom import uid
 from segcert.errors import InputError
 from segcert.io import sources
 from segcert.io.cases import find_cases
-from segcert.io.scan import read_scan
+from segcert.tasks.body.scan import read_scan
 from tests.io.helpers import as_nifti, assert_same_anatomy, in_syntax, make_scan, save, slices_of
 
 

@@ -8,10 +8,10 @@ import SimpleITK as sitk
 from pydicom import uid
 from scipy import ndimage
 
-from segcert.inference.segmenter import Segmenter
-from segcert.io.scan import read_scan
 from segcert.io.volume import Grid, Volume
-from segcert.tissues import MUSCLE
+from segcert.models.segmenter import Segmenter
+from segcert.tasks.body.scan import read_scan
+from segcert.tasks.body.tissues import MUSCLE
 from segcert.training.phantom import make_phantom
 from tests.io.helpers import as_nifti, enhanced, in_syntax, restored, save, slices_of, tilted
 

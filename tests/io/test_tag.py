@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from segcert.errors import InputError
-from segcert.io.labels import read_labels
 from segcert.io.tag import find_tag, read_tag, write_tag
+from segcert.tasks.body.schemes import read_labels
 from tests.io.helpers import make_scan
 
 # The first label is a form feed too.

@@ -4,13 +4,13 @@ import numpy as np
 from PIL import Image, ImageColor
 from scipy import ndimage
 
-from segcert.borders import borders_of
+from segcert.certainty.borders import borders_of
 from segcert.certainty.summary import summarise
-from segcert.inference.prediction import Prediction
 from segcert.io.nifti import write_nifti
 from segcert.io.volume import Grid, Volume
+from segcert.models.prediction import Prediction
 from segcert.report.section import Maps
-from segcert.tissues import TISSUE_NAMES
+from segcert.tasks.body.tissues import TISSUE_NAMES
 
 
 def soft(labels, classes=5, blur=1.0):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from segcert.report.colours import BORDER_COLOUR, DOUBT_COLOUR, class_colours, rgb
-from segcert.tissues import TISSUE_NAMES
+from segcert.tasks.body.tissues import TISSUE_NAMES
 
 # Machado, Oliveira and Fernandes (2009), at full severity, on linear RGB.
 VISION = {

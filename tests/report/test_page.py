@@ -4,11 +4,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from segcert.pipeline.result import failed_result
-from segcert.pipeline.reviews import read_reviews
-from segcert.report.overlay import draw_overlay
+from segcert.report.overlay_picture import draw_overlay
 from segcert.report.page import write_report
-from segcert.tissues import TISSUE_NAMES
+from segcert.result import failed_result
+from segcert.study.reviews import read_reviews
+from segcert.tasks.body.tissues import TISSUE_NAMES
 from tests.report.helpers import disc_prediction, maps_of, painted
 
 HOSTILE = '=<img src=x onerror="window.ran=1"> #1 50%'

@@ -9,14 +9,14 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from segcert.inference.network import TissueNet
+from tests.pipeline.helpers import phantom_volume, write_slices
 
 import segcert
 from segcert.cli import main
-from segcert.inference.network import TissueNet
 from segcert.io.images import open_image
 from segcert.io.nifti import write_nifti
 from segcert.training.bundle_writer import write_bundle
-from tests.pipeline.helpers import phantom_volume, write_slices
 
 
 def run(command: str) -> None:

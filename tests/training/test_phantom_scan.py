@@ -1,7 +1,7 @@
 import numpy as np
 
 from segcert.training.phantom_scan import make_phantom_scan
-from tests.body.level.helpers import phantom
+from tests.tasks.body.level.helpers import phantom
 
 
 def test_the_seed_settles_the_scan():

@@ -8,7 +8,7 @@ import yaml
 
 from segcert import InputError, Segmenter
 from segcert.cli import main
-from segcert.inference.models import BUNDLED_MODEL
+from segcert.models.model_files import BUNDLED_MODEL
 from segcert.training import loop
 from segcert.training.dataset import load_examples
 from segcert.training.trainer import Recipe, Trainer

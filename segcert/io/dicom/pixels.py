@@ -12,8 +12,7 @@ from pydicom.encaps import generate_frames
 from segcert.io.dicom.codecs import check_decoder, decode
 from segcert.io.dicom.elements import UNDEFINED_LENGTH, inflate
 from segcert.io.dicom.headers import Frame, PixelFormat
-from segcert.io.hounsfield import PADDING_AT_OR_BELOW_HU, fits_int16
-from segcert.tissues import AIR_HU
+from segcert.io.hounsfield import AIR_HU, PADDING_AT_OR_BELOW_HU, fits_int16
 
 _ITEM, _END_OF_ITEMS = b"\xfe\xff\x00\xe0", b"\xfe\xff\xdd\xe0"
 _MOST_TRAILING_BYTES = 2**24

@@ -29,7 +29,7 @@ class DicomStack:
     """Parallel slices from one pass of one series, ordered along their normal.
 
     Attributes:
-        id: what selects the stack in `--series`.
+        id: what selects the stack in ``series``.
         passed_over: damaged files of the study that do not seem to belong to the stack.
     """
 
@@ -130,12 +130,12 @@ class DicomStack:
             )
         if self.frames[0].orientation is None:
             message = "The header does not say which way the patient lies; the top of the image is taken as the front."
-            flags.append(Flag("orientation_assumed", message, serious=True))
+            flags.append(Flag("orientation_assumed", message))
         if self.frames[0].position is None:
             flags.append(Flag("position_assumed", "The header gives no position; the slice is put at the origin."))
         if self.pile.guessed:
             message = "The series repeats positions, and its headers do not say which pass each slice belongs to."
-            flags.append(Flag("passes_ambiguous", message, serious=True))
+            flags.append(Flag("passes_ambiguous", message))
         if self.passed_over:
             message = f"{len(self.passed_over)} damaged file(s) were passed over, such as {self.passed_over[0].name}."
             flags.append(Flag("damaged_file", message, serious=bool(self.grid.gaps_mm())))
@@ -163,5 +163,5 @@ def _compare_copies(copies: list[tuple[int, Frame]], voxels: np.ndarray) -> list
             for (row, frame), plane in zip(group, read_frames(frames), strict=True):
                 if not frame.pixels.lossy and not np.array_equal(plane, voxels[row]):
                     message = f"{frame.source.name} has the header of a slice that was used, but other pixels."
-                    return [Flag("duplicates_differ", message, serious=True)]
+                    return [Flag("duplicates_differ", message)]
     return []

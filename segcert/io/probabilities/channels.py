@@ -55,14 +55,14 @@ class Channels:
         first = self.arrays[0]
         with blaming(first.source):
             if self.axis is not None and not 0 <= self.axis < len(first.shape):
-                raise InputError(f"--class-axis is not an axis of shape {first.shape}. Axes count from 0.")
+                raise InputError(f"`class_axis` is not an axis of shape {first.shape}. Axes count from 0.")
             if len(self.shape) not in (2, 3):
                 raise InputError(
                     f"with {self.count} channel(s), shape {first.shape} leaves {self.shape}, which is not one 2D or 3D "
-                    "image. Give --class-axis, or save each image of a batch as a file of its own."
+                    "image. Give `class_axis`, or save each image of a batch as a file of its own."
                 )
             if self.count > MAX_CLASSES:
-                raise InputError(f"{self.count:,} classes are past the limit of {MAX_CLASSES:,}. Check --class-axis.")
+                raise InputError(f"{self.count:,} classes are past the limit of {MAX_CLASSES:,}. Check `class_axis`.")
             check_size((*sorted(self.shape), 1)[2::-1])
 
     @property

@@ -66,7 +66,7 @@ def find_class_axis(
 def _by_shape(shape: tuple[int, ...], long: list[int], logits: bool) -> tuple[int | None, tuple[Flag, ...]]:
     def assumed(axis: int | None, *, serious: bool) -> tuple[int | None, tuple[Flag, ...]]:
         reading = "one channel of a binary model" if axis is None else f"{shape[axis]} classes along axis {axis}"
-        message = f"The shape {shape} was read as {reading}. If that is wrong, give --class-axis."
+        message = f"The shape {shape} was read as {reading}. If that is wrong, give `class_axis`."
         return axis, (Flag("class_axis_assumed", message, serious),)
 
     # An end axis looks like classes if the two axes at the other end look like a slice's rows and columns.
@@ -93,13 +93,13 @@ def _by_shape(shape: tuple[int, ...], long: list[int], logits: bool) -> tuple[in
     if logits:
         raise _ambiguous(shape, "logits do not show it by their sum")
     raise _ambiguous(
-        shape, "its values sum to 1 along no axis (logits need --logits, and independent sigmoids --channel)"
+        shape, "its values sum to 1 along no axis (logits need `logits`, and independent sigmoids `channel`)"
     )
 
 
 def _ambiguous(shape: tuple[int, ...], why: str) -> InputError:
     return InputError(
-        f"the class axis of shape {shape} is ambiguous: {why}. Give --class-axis, as a number from 0, or as "
+        f"the class axis of shape {shape} is ambiguous: {why}. Give `class_axis`, as a number from 0, or as "
         "'none' for a binary model's single channel."
     )
 

@@ -129,8 +129,8 @@ def _sort_singles(arrays: list[StoredArray], per_class: bool | None, logits: boo
         yield ProbabilityCase("", (arrays[0].source,))
     elif logits:
         error = (
-            f"{arrays[0].source}: {len(arrays)} single-channel files of logits lie on this grid. Give --per-class if "
-            "they are the classes of one image, or --no-per-class if each is a binary model's output."
+            f"{arrays[0].source}: {len(arrays)} single-channel files of logits lie on this grid. Give `per_class` if "
+            "they are the classes of one image, or `per_class=False` if each is a binary model's output."
         )
         yield replace(_one_file_per_class(arrays), error=error)
     elif several_images and _sum_to_one(next(iter(families.values()))):
@@ -140,7 +140,7 @@ def _sort_singles(arrays: list[StoredArray], per_class: bool | None, logits: boo
     else:
         message = (
             f"This is one of {len(arrays)} single-channel files on one grid. They do not sum to 1, so each was read as "
-            "an independent sigmoid. If they are one image's classes, give --per-class, or --add-background."
+            "an independent sigmoid. If they are one image's classes, give `per_class`, or `add_background`."
         )
         for family in families.values():
             if len(family) > 1 and _sum_to_one(family):
@@ -168,7 +168,7 @@ def _one_file_per_class(arrays: list[StoredArray], *, asked: bool = False) -> Pr
     """Numbered files go in the order of their numbers. Named ones keep their order, with the background first."""
     folder, stems = arrays[0].source.folder, [file_stem(array.source.name) for array in arrays]
     if len(arrays) == 1:
-        error = f"{arrays[0].source}: no other single-channel file in its folder lies on its grid. Drop --per-class."
+        error = f"{arrays[0].source}: no other single-channel file in its folder lies on its grid. Drop `per_class`."
         return ProbabilityCase("", (arrays[0].source,), error=error if asked else None)
     shared = re.sub(r"[^_\-. ]*$", "", os.path.commonprefix(stems))  # noqa: RUF071 (names, not paths)
     tail = re.sub(r"^[^_\-. ]*", "", os.path.commonprefix([stem[len(shared) :][::-1] for stem in stems])[::-1])  # noqa: RUF071

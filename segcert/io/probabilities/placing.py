@@ -56,7 +56,7 @@ def place_by_header(channels: Channels, image: Grid | None) -> Placement:
     is_blank = np.array_equal(np.abs(array.affine_ras), np.eye(4))
     if is_blank and image is not None and file_shape(image) == file_shape(grid) and not same_grid(grid, image):
         message = "The file has no geometry of its own, so its voxels were taken to be the image's, in the same order."
-        return Placement(image, "image", flags=(Flag("geometry_from_image", message, serious=True),))
+        return Placement(image, "image", flags=(Flag("geometry_from_image", message),))
     return Placement(grid, "file", flags=array.flags)
 
 
@@ -66,7 +66,7 @@ def place_nowhere(channels: Channels, order: str | None) -> Placement:
     columns, rows, slices = ((*channels.shape, 1)[axis] for axis in axes)
     origins = np.arange(slices)[:, None] * np.array([0.0, 0.0, 1.0])
     grid = Grid(rows, columns, np.array([0.0, 1.0, 0.0]), np.array([1.0, 0.0, 0.0]), origins)
-    message = "The array has no geometry, so the maps have 1 mm voxels and lie on no image. Give --image."
+    message = "The array has no geometry, so the maps have 1 mm voxels and lie on no image. Give `image`."
     return Placement(grid, "none", axes, flags=(Flag("no_geometry", message),))
 
 
@@ -80,12 +80,12 @@ def place_on(
     readings = [_axes(len(channels.shape), one, flat=whole) for one in orders]
     if crop_start is not None:
         if len(crop_start) != len(channels.shape):
-            raise InputError(f"--crop-start needs a number for each axis of {channels.shape}.")
+            raise InputError(f"`crop_start` needs a number for each axis of {channels.shape}.")
         starts, sizes = (np.take(one, readings[0]) for one in ((*crop_start, 0), shape))
         if (starts < 0).any() or (starts + sizes > whole).any():
             raise InputError(
-                f"a crop of {channels.shape} from --crop-start {tuple(crop_start)} leaves the {what}, whose (z, y, x) "
-                f"is {whole[::-1]}. Give the start in the order of the array's axes, and check --axes."
+                f"a crop of {channels.shape} from `crop_start` {tuple(crop_start)} leaves the {what}, whose (z, y, x) "
+                f"is {whole[::-1]}. Give the start in the order of the array's axes, and check `axes`."
             )
         return Placement(_crop(grid, starts, sizes), origin, readings[0])
 
@@ -94,9 +94,9 @@ def place_on(
     if len(fitting) > 1 and origin == "image":
         message = (
             f"The shape {channels.shape} fits the image either way round. It was read as SimpleITK and pydicom order "
-            "axes; if the overlay is turned, give --axes xyz (as nibabel and MONAI do), and otherwise --axes zyx."
+            "axes; if the overlay is turned, give `axes='xyz'` (as nibabel and MONAI do), and otherwise `axes='zyx'`."
         )
-        return Placement(grid, origin, fitting[0], flags=(Flag("axis_order_assumed", message, serious=True),))
+        return Placement(grid, origin, fitting[0], flags=(Flag("axis_order_assumed", message),))
     if fitting:
         return Placement(grid, origin, fitting[0])
     if origin == "labels" and sorted(shape) == sorted(whole):  # The labels will show which way round it goes.
@@ -105,13 +105,13 @@ def place_on(
         )
 
     sizes_text = f"its shape is {channels.shape}, but the {what}'s (z, y, x) is {whole[::-1]}"
-    leave = "--no-label-file" if origin == "labels" else "no --image"
+    leave = "`label_file=False`" if origin == "labels" else "no `image`"
     if any((np.take(shape, axes) <= whole).all() for axes in readings):
         raise InputError(
             f"{sizes_text}, so it was cropped (as nnU-Net v1 does) or resampled. For a crop, give its first voxel "
-            f"with --crop-start; for maps without geometry, give {leave}."
+            f"with `crop_start`; for maps without geometry, give {leave}."
         )
-    raise InputError(f"{sizes_text}. Check --class-axis and --axes, or give {leave} for maps without geometry.")
+    raise InputError(f"{sizes_text}. Check `class_axis` and `axes`, or give {leave} for maps without geometry.")
 
 
 def check_against_labels(placement: Placement, argmax: np.ndarray, labels: np.ndarray) -> Placement:
@@ -136,15 +136,15 @@ def check_against_labels(placement: Placement, argmax: np.ndarray, labels: np.nd
             f"The array is flipped or transposed against its label file ({agreement:.0%} of labelled voxels agreed), "
             "as nnU-Net's reorienting reader leaves it. The maps were turned to match the labels."
         )
-        return replace(best, flags=(*best.flags, Flag("turned_to_match_labels", message, serious=True)))
+        return replace(best, flags=(*best.flags, Flag("turned_to_match_labels", message)))
     if agreement >= _SAME_LABELS:
         return placement
     if agreement >= _SIMILAR_LABELS:
         message = f"Only {agreement:.1%} of labelled voxels agree with the label file. Was it post-processed?"
-        return replace(placement, flags=(*placement.flags, Flag("labels_differ", message, serious=True)))
+        return replace(placement, flags=(*placement.flags, Flag("labels_differ", message)))
     raise InputError(
         f"its argmax agrees with the label file beside it on only {agreement:.0%} of labelled voxels, and no flip "
-        "mends that. If the labels are from another run, give --no-label-file, and --image for the geometry."
+        "mends that. If the labels are from another run, give `label_file=False`, and `image` for the geometry."
     )
 
 

@@ -130,4 +130,4 @@ def _choose_key(source: Source, key: str | None) -> str:
     for name in wanted:
         if name in keys:
             return name
-    raise InputError(f"it has no array called {' or '.join(map(repr, wanted))}. Choose one of {keys[:10]} with --key.")
+    raise InputError(f"it has no array called {' or '.join(map(repr, wanted))}. Choose one of {keys[:10]} with `key`.")

@@ -3,7 +3,7 @@ from pydicom import uid
 
 from segcert.errors import InputError
 from segcert.io.cases import find_cases
-from segcert.io.scan import open_scan, read_scan
+from segcert.tasks.body.scan import open_scan, read_scan
 from tests.io.helpers import make_scan, save, slices_of
 
 

@@ -5,7 +5,7 @@ from pydicom.encaps import generate_frames
 from pydicom.pixels import get_decoder
 
 from segcert.errors import InputError
-from segcert.io.scan import read_scan
+from segcert.tasks.body.scan import read_scan
 from tests.io.helpers import changed, codes, encapsulated, in_syntax, make_scan, save, slices_of, unsigned
 
 

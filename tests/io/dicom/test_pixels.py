@@ -6,7 +6,7 @@ from pydicom import uid
 
 from segcert.errors import InputError
 from segcert.io.dicom import pixels
-from segcert.io.scan import open_scan, read_scan
+from segcert.tasks.body.scan import open_scan, read_scan
 from tests.io.helpers import (
     assert_same_anatomy,
     changed,

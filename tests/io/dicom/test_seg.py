@@ -12,8 +12,8 @@ from segcert.errors import InputError
 from segcert.io.dicom.capture import write_capture
 from segcert.io.dicom.seg import write_seg
 from segcert.io.dicom.series import write_dicom_series
-from segcert.io.scan import open_scan, read_scan
-from segcert.tissues import TISSUE_NAMES
+from segcert.tasks.body.scan import open_scan, read_scan
+from segcert.tasks.body.tissues import TISSUE_NAMES
 from tests.io.helpers import (
     assert_same_anatomy,
     at_z,

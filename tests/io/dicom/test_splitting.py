@@ -4,7 +4,7 @@ import pytest
 from pydicom import Dataset, uid
 
 from segcert.io.cases import find_cases
-from segcert.io.scan import read_scan
+from segcert.tasks.body.scan import read_scan
 from tests.io.helpers import assert_same_anatomy, changed, enhanced, make_scan, restored, save, slices_of
 
 

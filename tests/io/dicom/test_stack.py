@@ -8,7 +8,7 @@ from pydicom import Dataset, uid
 
 from segcert.errors import InputError
 from segcert.io.geometry import is_sheared
-from segcert.io.scan import open_scan, read_scan
+from segcert.tasks.body.scan import open_scan, read_scan
 from tests.io.helpers import (
     assert_same_anatomy,
     at_z,

@@ -1,0 +1,31 @@
+from .certainty.borders import FoundBorders as FoundBorders
+from .certainty.borders import find_borders as find_borders
+from .certainty.ensemble import Ensemble as Ensemble
+from .certainty.measures import entropy as entropy
+from .certainty.measures import margin as margin
+from .certainty.measures import mcc as mcc
+from .certainty.measures import mcc_per_class as mcc_per_class
+from .certainty.measures import normalised_entropy as normalised_entropy
+from .certainty.measures import prediction_set as prediction_set
+from .certainty.measures import prediction_set_size as prediction_set_size
+from .certainty.measures import ratio as ratio
+from .certainty.measures import top_probability as top_probability
+from .certainty.one_pass import CertaintyMaps as CertaintyMaps
+from .certainty.one_pass import certainty_maps as certainty_maps
+from .certainty.threshold import border_threshold as border_threshold
+from .errors import InputError as InputError
+from .evaluation.accuracy import UncertainAccuracy as UncertainAccuracy
+from .evaluation.accuracy import uncertain_accuracy as uncertain_accuracy
+from .evaluation.confidence import confidence_from_borders as confidence_from_borders
+from .evaluation.confidence import confidence_from_raters as confidence_from_raters
+from .io.scan import read_scan as read_scan
+from .io.volume import Grid as Grid
+from .io.volume import Volume as Volume
+from .models.prediction import Prediction as Prediction
+from .models.segmenter import Segmenter as Segmenter
+from .models.spec import ModelSpec as ModelSpec
+from .report.overlay_picture import save_overlay as save_overlay
+from .tasks.body.level import Level as Level
+from .tasks.body.level import find_level as find_level
+
+__version__: str

@@ -1,0 +1,184 @@
+"""The output folder: one run at a time, cases that appear whole or not at all, and no loss of anyone else's files.
+
+Files are made in a hidden work folder and moved into place. Each record lists the files that segcert wrote with their
+checksums, and only a file that still matches its entry is ever deleted.
+"""
+
+from __future__ import annotations
+
+import gzip
+import os
+import shutil
+import uuid
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from segcert.errors import InputError
+from segcert.result import FORMAT_VERSION, RESULT_FILE, Result, read_record, read_result, write_record
+
+__all__ = ["OutputFolder", "is_unchanged", "is_whole", "read_result", "resized_files"]
+
+_LOCK, _WORK, _TABLES_RECORD = ".segcert.lock", ".segcert-work", ".segcert.json"
+_BLOCK_BYTES = 2**20
+
+
+class OutputFolder:
+    """A context manager that holds `path` for one run."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self._new, self._old = self.path / _WORK / "new", self.path / _WORK / "old"
+        self._lock = FileLock(self.path / _LOCK, timeout=0)
+
+    def __enter__(self) -> OutputFolder:
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            self._lock.acquire()
+            self._tidy()
+            self._new.mkdir(parents=True, exist_ok=True)
+            self._old.mkdir(exist_ok=True)
+        except Timeout:
+            raise InputError(
+                f"{self.path}: another segcert run is writing to this folder. Wait for it, or choose another `out`."
+            ) from None
+        except OSError as error:
+            self._lock.release()
+            cause = "it is a file" if self.path.is_file() else error.strerror
+            raise InputError(f"{self.path}: cannot write the output there ({cause}). Choose another `out`.") from error
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        try:
+            with suppress(OSError):  # the next run tidies again
+                self._tidy()
+        finally:
+            self._lock.release()
+
+    @property
+    def work_folder(self) -> Path:
+        """Where any process may build a folder, under a name of its own, for `commit`."""
+        return self._new.resolve()
+
+    @contextmanager
+    def staging(self) -> Iterator[Path]:
+        """An empty folder to build in, which is removed unless it is committed."""
+        folder = self.work_folder / uuid.uuid4().hex
+        folder.mkdir()
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def commit(self, folder: Path, result: Result) -> None:
+        """Adds `result.json` to a staged folder, and puts that in the place of the case's folder."""
+        result["files"] = _list_files(folder)
+        write_record(folder / RESULT_FILE, result)
+        target, old = self.path / result["case"], self._old / result["case"]
+        if target.is_symlink() or target.is_file():
+            _set_aside(target)
+        if target.exists():
+            target.rename(old)
+        folder.rename(target)
+        if old.exists():
+            _retire(old, target)
+
+    def commit_failure(self, result: Result) -> None:
+        with self.staging() as folder:
+            self.commit(folder, result)
+
+    def commit_tables(self, folder: Path | None) -> None:
+        """Replaces the files that describe the whole run with those in a staged folder, or with none."""
+        ours = (read_record(self.path / _TABLES_RECORD) or {}).get("files", {})
+        files = _list_files(folder) if folder else {}
+        for name in filter(lambda name: Path(name).name == name, {*ours, *files}):
+            if is_unchanged(self.path / name, ours):
+                if name not in files:
+                    (self.path / name).unlink()
+            elif (self.path / name).exists():
+                _set_aside(self.path / name)
+        if folder:
+            self.write_record(self.path / _TABLES_RECORD, {"format_version": FORMAT_VERSION, "files": files})
+            for name in files:
+                (folder / name).replace(self.path / name)
+
+    def write_record(self, path: Path, record: dict[str, Any]) -> None:
+        """Replaces a JSON file in one step."""
+        staged = self.work_folder / uuid.uuid4().hex
+        write_record(staged, record)
+        staged.replace(path)
+
+    def _tidy(self) -> None:
+        """Finishes or undoes a swap that a kill cut short, and removes unfinished work."""
+        for old in list(self._old.glob("*")):
+            if (self.path / old.name).exists():
+                _retire(old, self.path / old.name)
+            else:
+                old.rename(self.path / old.name)
+        shutil.rmtree(self.path / _WORK, ignore_errors=True)
+
+
+def is_whole(case_folder: Path, result: Result) -> bool:
+    """Whether every file that `result` lists is there and not cut short. One that someone has edited still counts."""
+    try:
+        for path in resized_files(case_folder, result):
+            with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
+                if not sum(map(len, iter(partial(file.read, _BLOCK_BYTES), b""))):
+                    return False
+    except (OSError, EOFError, zlib.error):
+        return False
+    return bool(result.get("files"))
+
+
+def resized_files(case_folder: Path, result: Result) -> list[Path]:
+    """The files whose size is no longer what segcert wrote: a check that is quick enough for every run."""
+    sizes = {case_folder / name: entry["bytes"] for name, entry in result.get("files", {}).items()}
+    return [path for path, size in sizes.items() if not path.is_file() or path.stat().st_size != size]
+
+
+def _retire(old: Path, target: Path) -> None:
+    """Deletes what segcert wrote in `old`, and moves everything else to `target`."""
+    result = read_result(old)
+    for path in list(old.iterdir()):
+        if result and path.name == RESULT_FILE:
+            continue  # goes last, since a second attempt needs its list
+        if result and is_unchanged(path, result.get("files", {})):
+            path.unlink()
+        else:
+            path.rename(_free_name(target / path.name))
+    (old / RESULT_FILE).unlink(missing_ok=True)
+    old.rmdir()
+
+
+def _list_files(folder: Path) -> dict[str, dict[str, int]]:
+    return {path.name: _entry(path) for path in sorted(folder.iterdir()) if path.is_file()}
+
+
+def _entry(path: Path) -> dict[str, int]:
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(_BLOCK_BYTES):
+            checksum = zlib.crc32(block, checksum)
+        return {"bytes": file.tell(), "crc32": checksum}
+
+
+def is_unchanged(path: Path, files: Mapping[str, Any]) -> bool:
+    """Whether a record's `files` list `path`, and it is still as segcert wrote it."""
+    return path.name in files and path.is_file() and _entry(path) == files[path.name]
+
+
+def _set_aside(path: Path) -> None:
+    path.rename(_free_name(path))
+
+
+def _free_name(path: Path) -> Path:
+    """`path` if nothing is there, or else `labels.kept1.nii.gz` for `labels.nii.gz`."""
+    stem, dot, extensions = path.name.partition(".")
+    names = (path.with_name(f"{stem}.kept{n}{dot}{extensions}") if n else path for n in count())
+    return next(name for name in names if not os.path.lexists(name))

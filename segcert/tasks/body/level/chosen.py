@@ -1,0 +1,93 @@
+"""The slice to measure, and how it was chosen."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from segcert.flags import Flag
+from segcert.io.volume import Grid, Stack
+from segcert.tasks.body.level.spine import Spine
+from segcert.tasks.body.level.survey import Survey
+
+_FAR_FROM_SLICE_MM = 6.0
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A vertebra that may be L3. Its `z_mm` can lie beyond the end of the scan."""
+
+    z_mm: float
+    probability: float
+
+
+@dataclass(frozen=True, eq=False)
+class Level:
+    """Where L3 is.
+
+    Attributes:
+        index, z_mm: the slice to measure.
+        source: "finder", "mask", "given", "single_slice", or "middle" for a stack too short to count.
+        endplates_z_mm: the lower and the upper end of the L3 body.
+        candidates: the three vertebrae likeliest to be L3, best first.
+        mcc: the certainty of the choice among those three.
+        vertebrae_z_mm, landmarks_z_mm: what was counted, and what from.
+        view: the small copy of the scan that the finder made, kept for the picture.
+    """
+
+    index: int
+    z_mm: float
+    source: str
+    flags: tuple[Flag, ...] = ()
+    endplates_z_mm: tuple[float, float] | None = None
+    candidates: tuple[Candidate, ...] = ()
+    mcc: float | None = None
+    vertebrae_z_mm: dict[str, float] = field(default_factory=dict)
+    landmarks_z_mm: dict[str, float] = field(default_factory=dict)
+    view: tuple[Survey, Spine] | None = field(default=None, repr=False)
+
+    def body_indices(self, grid: Grid) -> list[int]:
+        """The slices between the endplates, from the feet up. The chosen one is always among them."""
+        low, high = self.endplates_z_mm or (np.inf, -np.inf)
+        z_mm = grid.z_mm
+        inside = np.flatnonzero((z_mm >= low) & (z_mm <= high)).tolist()
+        return sorted({self.index, *inside}, key=lambda index: z_mm[index])
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "z_mm": round(self.z_mm, 3),
+            "source": self.source,
+            "endplates_z_mm": self.endplates_z_mm and [round(z_mm, 1) for z_mm in self.endplates_z_mm],
+            "mcc": self.mcc and round(self.mcc, 4),
+            "candidates": [
+                {"z_mm": round(one.z_mm, 1), "probability": round(one.probability, 4)} for one in self.candidates
+            ],
+            "vertebrae_z_mm": {name: round(z_mm, 1) for name, z_mm in self.vertebrae_z_mm.items()},
+        }
+
+
+def level_at(stack: Stack, z_mm: float | None = None) -> Level:
+    """The slice nearest to `z_mm`, or with `None` the only slice of a scan. Nothing is decoded."""
+    grid = stack.grid
+    if z_mm is None:
+        if grid.shape[0] > 1:
+            raise ValueError(f"a scan of {grid.shape[0]} slices needs z_mm; find_level finds it")
+        return Level(0, float(grid.z_mm[0]), "single_slice")
+    index = grid.index_at(z_mm)
+    return Level(index, float(grid.z_mm[index]), "given", gap_flags(grid, z_mm))
+
+
+def gap_flags(grid: Grid, z_mm: float, reach_mm: float = 0.0) -> tuple[Flag, ...]:
+    """Says if slices are missing within `reach_mm` of the wanted height, or if the nearest is far from it."""
+    centres = grid.z_mm
+    away = float(np.abs(centres - z_mm).min())
+    if away > _FAR_FROM_SLICE_MM and centres.min() < z_mm < centres.max():
+        message = f"The scan has no slice at z = {z_mm:.0f} mm; the nearest, {away:.0f} mm away, was measured."
+        return (Flag("gap_at_level", message, serious=True),)
+    for low, high in grid.gaps_mm():
+        if low - reach_mm < z_mm < high + reach_mm and (away > 0.5 or reach_mm):
+            message = f"Slices are missing at this level, between z = {low:.0f} and {high:.0f} mm."
+            return (Flag("gap_at_level", message, serious=bool(high - low > 2 * _FAR_FROM_SLICE_MM)),)
+    return ()

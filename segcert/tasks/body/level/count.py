@@ -1,0 +1,114 @@
+"""Decides which vertebra of a chain is L3. Each cue gives a likelihood for every candidate, and they multiply.
+
+A candidate is a position in the chain, and may lie beyond its ends: that is a scan that does not reach L3.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage, special, stats
+
+from segcert.tasks.body.level.arches import SHAPE_LEVELS, arch_features, in_view
+from segcert.tasks.body.level.pelvis import find_crests, find_sacrum
+from segcert.tasks.body.level.prior import LEVELS, guess_levels
+from segcert.tasks.body.level.spine import Spine
+from segcert.tasks.body.level.survey import STEP_MM, Survey
+from segcert.tasks.body.level.vertebrae import TYPICAL_PITCH_MM, Chain
+from segcert.tasks.body.level.weights import Weights
+
+CRESTS, SACRUM = "the iliac crests", "the sacrum"
+# The level of the last rib, and how often: some people have eleven pairs, and some a lumbar rib.
+_LAST_RIB = {-1: 0.04, 0: 0.94, 1: 0.02}
+_RIB_MISREAD = 0.01
+# Mean and spread of a landmark's level. The crests are level with L4 or the disc below it.
+_CRESTS_LEVEL, _SACRUM_LEVEL = (4.45, 0.35), (5.25, 0.4)
+_CRESTS_MISSED = 0.1
+# Neighbouring slices and vertebrae err together, so a whole scan is worth only a few independent looks.
+_SHAPE_LOOKS, _SLICE_LOOKS = 2.0, 2.0
+_GUESS_STEP = 3  # survey slices
+_LANDMARK_RULER_MM = 60
+_ILIUM_REACH_MM = 15  # from a vertebra this near, the crest passes for a rib
+
+
+@dataclass(frozen=True, eq=False)
+class Count:
+    """The evidence for each candidate.
+
+    Attributes:
+        candidates: positions in the chain.
+        cues: for each cue that the scan shows, its log likelihood of each candidate.
+        landmarks_z_mm: where the iliac crests and the sacrum were found.
+    """
+
+    candidates: np.ndarray
+    cues: dict[str, np.ndarray]
+    landmarks_z_mm: dict[str, float]
+
+    @property
+    def probabilities(self) -> np.ndarray:
+        return special.softmax(sum(self.cues.values()))
+
+
+def count_vertebrae(survey: Survey, spine: Spine, chain: Chain, weights: Weights) -> Count:
+    candidates = np.arange(-8, len(chain.z_mm) + 10)
+
+    def levels_of(places: np.ndarray | float) -> np.ndarray:
+        return 3 + np.atleast_1d(places) - candidates[:, None]
+
+    guess_z = survey.z_mm[::_GUESS_STEP]
+    guesses = guess_levels(weights.network, survey.hu[::_GUESS_STEP])
+    cues = {"the look of the slices": slice_cue(guesses, levels_of(chain.place(guess_z)))}
+
+    guessed = ndimage.median_filter(guesses @ LEVELS, 5, mode="nearest")
+    crests = find_crests(survey, spine, np.interp(survey.z_mm, guess_z, (guessed > 2.7) & (guessed < 6.5)) > 0)
+
+    seen = np.flatnonzero(in_view(survey, chain.z_mm) & chain.distinct)
+    if len(seen):
+        features = arch_features(survey, spine, chain.z_mm[seen]).mean(1)
+        rib, shape = (features @ linear[:-1] + linear[-1] for linear in (weights.rib, weights.shape))
+        clear_of_ilia = chain.z_mm[seen] > (-np.inf if crests is None else crests + _ILIUM_REACH_MM)
+        cues["the last ribs"] = rib_cue(rib[clear_of_ilia, 0], levels_of(seen[clear_of_ilia]))
+        cues["the shapes of the vertebrae"] = shape_cue(shape, levels_of(seen))
+
+    if crests is None:
+        lowest = levels_of(chain.place(survey.z_mm[0] + 10))[:, 0]
+        cues[CRESTS] = np.log(stats.norm.sf(lowest, *_CRESTS_LEVEL) + _CRESTS_MISSED)
+        return Count(candidates, cues, {})
+    landmarks = {CRESTS: (crests, _CRESTS_LEVEL), SACRUM: (find_sacrum(survey, spine, crests), _SACRUM_LEVEL)}
+    found = {name: z_mm for name, (z_mm, _) in landmarks.items() if z_mm is not None}
+    for name, z_mm in found.items():
+        # Measured from higher up, because the chain is least sure where the spine meets the pelvis.
+        ruler = z_mm + _LANDMARK_RULER_MM
+        level = levels_of(chain.place(ruler) + _LANDMARK_RULER_MM / chain.pitch_at(ruler))[:, 0]
+        cues[name] = np.log(stats.t.pdf(level, 6, *landmarks[name][1]) + 0.005)
+    return Count(candidates, cues, found)
+
+
+def slice_cue(guesses: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """`guesses` is (slice, level) from the network; `levels` is (candidate, slice), what each candidate implies."""
+    scores = np.stack([np.interp(implied, LEVELS, guess) for implied, guess in zip(levels.T, guesses, strict=True)], 1)
+    telling = guesses[:, 2:-2].sum()  # slices of the upper chest or the legs say little about the count
+    one_vertebra = TYPICAL_PITCH_MM / (STEP_MM * _GUESS_STEP)
+    return np.log(scores + 0.002).sum(1) * _SLICE_LOOKS / max(telling, 4 * one_vertebra)
+
+
+def rib_cue(log_odds: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Ribs down to the last one and none below. `levels` is (candidate, vertebra)."""
+    rib = special.expit(log_odds).clip(_RIB_MISREAD, 1 - _RIB_MISREAD)
+    likelihoods = []
+    for last, share in _LAST_RIB.items():
+        fits = np.where(levels <= last, rib, 1 - rib)
+        # The neck has no ribs, and an ilium that was missed looks like one.
+        fits = np.maximum(fits, np.select([levels < -9, levels > 4], [0.5, 0.1]))
+        likelihoods.append(share * fits.prod(1))
+    return np.log(np.sum(likelihoods, 0))
+
+
+def shape_cue(logits: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """`logits` is (vertebra, level) over `SHAPE_LEVELS`; `levels` is (candidate, vertebra)."""
+    chances = special.softmax(logits, 1)
+    columns = levels.clip(SHAPE_LEVELS[0], SHAPE_LEVELS[-1]) - SHAPE_LEVELS[0]
+    telling = chances[:, 1:-1].sum()
+    return np.log(chances[np.arange(len(logits)), columns] + 0.01).sum(1) * _SHAPE_LOOKS / max(telling, 5)

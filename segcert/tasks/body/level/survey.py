@@ -1,0 +1,85 @@
+"""A small copy of a scan on a regular grid: all that the finder and its picture need."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from segcert.io.hounsfield import AIR_HU
+from segcert.io.volume import Grid, Stack, Volume
+
+PIXEL_MM = 2.0
+STEP_MM = 2.5
+SIZE = 240
+_BRIGHTEST_HU = 1500
+_SLICES_PER_READ = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """A scan in display orientation, with pixels of `PIXEL_MM` and slices `STEP_MM` apart, from the feet up.
+
+    Attributes:
+        hu: float32 (slice, SIZE, SIZE).
+        z_mm: the patient z of each slice.
+        source_z_mm: the z of the scan's slices that it was made from.
+    """
+
+    hu: np.ndarray
+    z_mm: np.ndarray
+    source_z_mm: np.ndarray
+
+
+def take_survey(stack: Stack, low_mm: float = -np.inf, high_mm: float = np.inf, step_mm: float = STEP_MM) -> Survey:
+    """Decodes about one slice in every `step_mm` between two heights, and interpolates the rest."""
+    indices = spaced_indices(stack.grid, step_mm, low_mm, high_mm)
+    planes, source_z = read_planes(stack, indices), stack.grid.z_mm[indices]
+    z_mm = np.arange(max(source_z[0], low_mm), min(source_z[-1], high_mm) + STEP_MM / 2, STEP_MM)
+    position = np.interp(z_mm, source_z, np.arange(len(indices)))
+    hu = np.empty((len(z_mm), SIZE, SIZE), np.float32)
+    for plane, below, share in zip(hu, position.astype(int), (position % 1).astype(np.float32), strict=True):
+        plane[:] = planes[below] if share == 0 else planes[below] * (1 - share) + planes[below + 1] * share
+    return Survey(hu, z_mm, source_z)
+
+
+def spaced_indices(grid: Grid, step_mm: float, low_mm: float = -np.inf, high_mm: float = np.inf) -> np.ndarray:
+    """The slices nearest to marks `step_mm` apart, from the feet up, each once."""
+    order = np.argsort(grid.z_mm, kind="stable")
+    z_mm = grid.z_mm[order]
+    low_mm, high_mm = np.clip([low_mm, high_mm], z_mm[0], z_mm[-1])
+    marks = np.append(np.arange(low_mm, high_mm, step_mm), high_mm)
+    return order[np.unique(np.searchsorted((z_mm[1:] + z_mm[:-1]) / 2, marks))]
+
+
+def read_planes(stack: Stack, indices: np.ndarray) -> np.ndarray:
+    """Survey planes for some slices, decoded a few at a time so that memory does not grow with the scan."""
+    planes = np.empty((len(indices), SIZE, SIZE), np.float32)
+    for start in range(0, len(indices), _SLICES_PER_READ):
+        batch = slice(start, start + _SLICES_PER_READ)
+        planes[batch] = shrink(stack.read(indices[batch].tolist()))
+    return planes
+
+
+def shrink(scan: Volume) -> np.ndarray:
+    """Each slice as a SIZE × SIZE plane around the middle of the image."""
+    shown, spacing_mm = scan.grid.to_display(scan.voxels), scan.grid.display_spacing_mm
+    spare = np.maximum((shown.shape[1:] - SIZE * PIXEL_MM / np.array(spacing_mm) - 1) // 2, 0).astype(int)
+    shown = shown[:, spare[0] : shown.shape[1] - spare[0], spare[1] : shown.shape[2] - spare[1]]
+    hu = torch.from_numpy(shown.astype(np.float32, order="C"))
+    hu = hu.nan_to_num_(AIR_HU).clamp_(AIR_HU, _BRIGHTEST_HU)[None]
+    extent_mm = np.multiply(hu.shape[2:], spacing_mm)
+    rows, columns = np.maximum(np.round(extent_mm / PIXEL_MM), 1).astype(int).tolist()
+    # Whole blocks are averaged first: it is quick, and leaves too little to alias in the second step.
+    block = [max(round(have / want), 1) for have, want in zip(hu.shape[2:], (rows, columns), strict=True)]
+    hu = functional.avg_pool2d(hu, block, ceil_mode=True)
+    hu = functional.interpolate(hu, (rows, columns), mode="bilinear")
+    left, top = (SIZE - columns) // 2, (SIZE - rows) // 2
+    return functional.pad(hu, (left, SIZE - columns - left, top, SIZE - rows - top), value=AIR_HU)[0].numpy()
+
+
+def ramp(values: np.ndarray, low: float, high: float) -> np.ndarray:
+    """0 at `low`, 1 at `high` and a straight line between them: a threshold that noise cannot flip."""
+    return np.clip((values - low) / (high - low), 0, 1)

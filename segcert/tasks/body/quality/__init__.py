@@ -1,0 +1,41 @@
+"""Flags for what a softmax cannot see: a model can be sure of every voxel in a slice that should not be measured."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from segcert.flags import Flag
+from segcert.io.volume import Volume
+from segcert.tasks.body.quality.areas import check_areas, check_balance, check_doubt
+from segcert.tasks.body.quality.image import check_arms, check_field_of_view, check_metal, check_noise
+from segcert.tasks.body.quality.lumbar import check_lumbar
+from segcert.tasks.body.quality.outline import Outline
+
+__all__ = ["check_slice"]
+
+
+def check_slice(scan: Volume, labels: np.ndarray | None, doubt: np.ndarray, *, counted: bool = False) -> list[Flag]:
+    """Every reason to distrust the measurements of one slice.
+
+    Args:
+        scan: the slice.
+        labels: the five tissues on its voxels, or `None` for a model with other classes.
+        doubt: the mask of doubt on its voxels.
+        counted: the level was counted or taken from a mask, so a slice need only look roughly lumbar.
+    """
+    if len(scan.voxels) != 1:
+        raise ValueError(f"check_slice takes one slice, not {len(scan.voxels)}")
+
+    def upright(array: np.ndarray) -> np.ndarray:
+        return scan.grid.to_display(np.reshape(array, scan.voxels.shape[1:]))
+
+    outline = Outline.of(scan)
+    flags = [check_lumbar(scan, outline, counted=counted)]
+    if outline.body.any():
+        tissues = None if labels is None else upright(labels)
+        flags += [check_field_of_view(outline, tissues), check_arms(outline, tissues)]
+        flags += [check_metal(outline), check_noise(outline)]
+        if tissues is not None:
+            flags += [check_areas(outline, tissues), check_balance(outline, tissues)]
+        flags.append(check_doubt(outline, upright(doubt)))
+    return [flag for flag in flags if flag]

@@ -1,0 +1,62 @@
+"""Faults of the labels: areas that no adult has, a lopsided body, and patches of doubt."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from segcert.flags import Flag
+from segcert.tasks.body.quality.outline import Outline
+from segcert.tasks.body.tissues import IMAT, MUSCLE, SAT, VAT
+
+# Wide on purpose: wasting and obesity are findings, not faults.
+_PLAUSIBLE_CM2 = {
+    MUSCLE: ("muscle", 45, 320),
+    VAT: ("visceral fat", 0, 750),
+    SAT: ("subcutaneous fat", 1, 1000),
+    IMAT: ("intermuscular fat", 0, 100),
+}
+_PLAUSIBLE_MUSCLE_HU = (0, 80)
+_MOST_IMBALANCE = {MUSCLE: 1.45, SAT: 1.8}  # the larger side over the smaller
+_LEAST_COMPARED_CM2 = 40
+_DOUBT_PATCH_CM2, _DOUBT_TOTAL_CM2 = 8, 25
+
+
+def check_areas(outline: Outline, labels: np.ndarray) -> Flag | None:
+    faults = [
+        f"{name} is {area:.0f} cm² (expected {low} to {high})"
+        for label, (name, low, high) in _PLAUSIBLE_CM2.items()
+        if not low <= (area := outline.cm2(labels == label)) <= high
+    ]
+    muscle, (low, high) = outline.hu[labels == MUSCLE], _PLAUSIBLE_MUSCLE_HU
+    if len(muscle) and not low <= muscle.mean() <= high:
+        faults.append(f"muscle averages {muscle.mean():.0f} HU (expected {low} to {high})")
+    if not faults:
+        return None
+    return Flag("implausible_area", f"The result is implausible for an adult: {'; '.join(faults)}.")
+
+
+def check_balance(outline: Outline, labels: np.ndarray) -> Flag | None:
+    for label, most in _MOST_IMBALANCE.items():
+        right, left = areas_by_side(outline, labels, label)
+        if right + left > _LEAST_COMPARED_CM2 and max(right, left) > most * min(right, left):
+            name = _PLAUSIBLE_CM2[label][0]
+            message = f"The sides differ: {right:.0f} cm² of {name} on the patient's right, and {left:.0f} on the left."
+            return Flag("imbalance", message)
+    return None
+
+
+def areas_by_side(outline: Outline, labels: np.ndarray, label: int) -> tuple[float, float]:
+    """Right and left of a line through the spine and the middle of the trunk, which turns with the patient."""
+    back, left = outline.axes_mm
+    spine_back, spine_left = outline.spine_mm
+    on_left = left - spine_left > (back - spine_back) * spine_left / max(spine_back, 40)
+    tissue = outline.coarse(labels) == label
+    return outline.cm2(tissue & ~on_left), outline.cm2(tissue & on_left)
+
+
+def check_doubt(outline: Outline, doubt: np.ndarray) -> Flag | None:
+    total, largest = outline.cm2(doubt), outline.largest_piece_cm2(doubt.astype(bool))
+    if largest <= _DOUBT_PATCH_CM2 and total <= _DOUBT_TOTAL_CM2:
+        return None
+    message = f"The model is unsure of {total:.0f} cm², {largest:.0f} cm² of it in one patch. Check overlay.png."
+    return Flag("large_doubt", message)

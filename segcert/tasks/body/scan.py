@@ -1,0 +1,56 @@
+"""Reads one scan, for use from Python."""
+
+from __future__ import annotations
+
+import os
+
+from segcert.errors import InputError
+from segcert.io.cases import Case, find_cases
+from segcert.io.sources import blaming
+from segcert.io.volume import Stack, Volume
+
+
+def open_case(case: Case, series: str | int | None = None, *, z: float | None = None) -> Stack:
+    """The stack best suited to L3, among those of `series` that reach `z`. No voxel is decoded yet."""
+    return case.open(series, z=z)
+
+
+def other_series(case: Case) -> list[str]:
+    """Values of `series` for the next best stacks, for when the best one turns out not to reach L3."""
+    return case.alternatives()
+
+
+def open_scan(path: str | os.PathLike[str], *, z: float | None = None, series: str | int | None = None) -> Stack:
+    """As `read_scan`, but with all the slices, and none decoded yet."""
+    cases = find_cases([path])
+    if len(cases) == 1:
+        return cases[0].open(series, z=z)
+    if series is not None:
+        holding = [case for case in cases if case.is_dicom and case.study().judge(series)[0]]
+        if len(holding) == 1:
+            return holding[0].open(series, z=z)
+    names = ", ".join(case.name for case in cases[:3]) + (", ..." if len(cases) > 3 else "")
+    raise InputError(f"{path}: it holds {len(cases)} cases ({names}). Give the folder or file of one.")
+
+
+def read_scan(path: str | os.PathLike[str], *, z: float | None = None, series: str | int | None = None) -> Volume:
+    """Reads a CT scan in Hounsfield units, with the true position of every voxel.
+
+    Args:
+        path: one study as a DICOM folder, zip archive or file; or a NIfTI, NRRD or MHA file.
+        z: read only the slice whose centre is nearest to this patient z, in mm.
+        series: a series number, UID or description, or a stack's id from `segcert inspect`. By default, the axial
+            CT stack best suited to L3.
+
+    Raises:
+        InputError: if there is no such scan, or it is damaged. The message names the file and the cause.
+    """
+    stack = open_scan(path, z=z, series=series)
+    if z is None:
+        return stack.read()
+    with blaming(path):
+        index = stack.grid.index_at(z)
+        for low, high in stack.grid.gaps_mm():
+            if low < z < high and abs(stack.grid.z_mm[index] - z) > 1.01 * stack.grid.lone_step_mm:
+                raise InputError(f"z = {z:g} mm lies in a gap: the scan has no slices between {low:g} and {high:g} mm.")
+    return stack.read([index])

@@ -1,0 +1,48 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image, ImageColor
+
+from segcert.flags import Flag
+from segcert.io.volume import Grid, Volume
+from segcert.report.colours import BORDER_COLOUR
+from segcert.report.level_picture import save_level_picture
+from segcert.tasks.body.level import level_at
+from tests.tasks.body.level.helpers import Watched, phantom, phantom_level
+
+
+def drawn(tmp_path, stack, level):
+    save_level_picture(stack, level, tmp_path / "level.png")
+    return np.asarray(Image.open(tmp_path / "level.png"))
+
+
+def ruled_rows(picture, colour):
+    return np.flatnonzero((picture == ImageColor.getrgb(colour)).all(2).mean(1) > 0.35)
+
+
+def test_the_line_crosses_the_chosen_slice_and_nothing_is_decoded_again(tmp_path):
+    stack = Watched(phantom(), phantom().grid.z_mm)
+    picture = drawn(tmp_path, stack, phantom_level())
+    assert stack.reads == []
+    grey = np.flatnonzero(((picture[..., 0] == picture[..., 2]) & (picture[..., 0] > 0)).mean(1) > 0.6)
+    line = ruled_rows(picture, BORDER_COLOUR).mean()
+    assert np.interp(line, grey[[0, -1]], (181, -136)) == pytest.approx(phantom_level().z_mm, abs=2)
+
+
+def test_the_runner_up_is_drawn_only_when_in_doubt(tmp_path):
+    unsure = replace(phantom_level(), flags=(Flag("level_uncertain", "", serious=True),))
+    assert len(ruled_rows(drawn(tmp_path, phantom(), unsure), "#56b4e9"))
+    assert not len(ruled_rows(drawn(tmp_path, phantom(), phantom_level()), "#56b4e9"))
+
+
+def test_a_given_level_decodes_few_slices(tmp_path):
+    stack = Watched(phantom(), np.arange(-400, 400, 0.5))
+    assert len(ruled_rows(drawn(tmp_path, stack, level_at(stack, 0)), BORDER_COLOUR))
+    assert sum(stack.reads) <= 48
+
+
+@pytest.mark.parametrize(("count", "step_mm"), [(1, 1), (2, 0.5), (3, 5), (3, 50_000)])
+def test_scans_with_nothing_to_show(tmp_path, count, step_mm):
+    scan = Volume(np.zeros((count, 8, 8), np.int16), Grid.axial((count, 8, 8), (step_mm, 1, 1)))
+    assert drawn(tmp_path, scan, level_at(scan, 0)).any()

@@ -1,0 +1,31 @@
+import pytest
+
+from segcert.tasks.body.cutoffs import CUTOFFS, is_under
+
+
+@pytest.mark.parametrize(
+    ("name", "sex", "bmi", "index", "hu"),
+    [
+        ("martin2013", "female", 24.99, 41, 41),
+        ("martin2013", "female", 25, 41, 33),
+        ("martin2013", "female", None, 41, None),
+        ("martin2013", "male", 24.99, 43, 41),
+        ("martin2013", "male", 25, 53, 33),
+        ("martin2013", "male", None, None, None),
+        ("martin2013", None, 30, None, 33),
+        ("prado2008", "male", None, 52.4, None),
+        ("prado2008", "female", 30, 38.5, None),
+        ("vanderwerf2018", "male", 20, 41.6, None),
+        ("vanderwerf2018", "female", None, 32.0, None),
+    ],
+)
+def test_every_cell(name, sex, bmi, index, hu):
+    assert (CUTOFFS[name].muscle_index(sex, bmi), CUTOFFS[name].muscle_hu(bmi)) == (index, hu)
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "cutoff", "verdict"),
+    [(39, 40.9, 41, "yes"), (40, 41, 41, "uncertain"), (41, 41, 41, "no"), (None, None, 41, None), (1, 2, None, None)],
+)
+def test_a_range_that_straddles_the_cutoff_is_uncertain(low, high, cutoff, verdict):
+    assert is_under(low, high, cutoff) == verdict
