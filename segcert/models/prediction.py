@@ -21,6 +21,7 @@ class Prediction:
         class_names: a name for each class.
         mutual_information: with test-time augmentation, the members' disagreement at each voxel, in nats.
         pairwise_dice: with test-time augmentation, the members' mean agreement on each class.
+        task, area_ranges: the model's; see `Segmenter`.
     """
 
     scan: Volume
@@ -28,6 +29,8 @@ class Prediction:
     class_names: tuple[str, ...]
     mutual_information: np.ndarray | None = None
     pairwise_dice: np.ndarray | None = None
+    task: str | None = None
+    area_ranges: dict[str, float] | None = None
 
     @cached_property
     def _maps(self) -> CertaintyMaps:

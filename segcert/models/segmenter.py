@@ -1,6 +1,7 @@
 """From a scan to probabilities on its own voxels."""
 
 import hashlib
+import json
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -57,6 +58,9 @@ class Segmenter:
     ) -> None:
         self.device = resolve_device(device)
         self._runner: Runner
+        self.task = spec.task if spec else None
+        self.area_ranges: dict[str, float] | None = None
+        self.input_channels, self.overlapping = 1, False
         if isinstance(model, nn.Module):
             self.name, self.sha256 = type(model).__name__, _weights_sha256(model)
             if isinstance(model, TissueNet):
@@ -68,6 +72,11 @@ class Segmenter:
         else:
             files = find_model(model)
             self.name, self.sha256 = files.name, files.sha256()
+            metadata = json.loads(files.metadata.read_bytes()) if files.metadata else {}
+            self.task = metadata.get(
+                "segcert_task", "body_composition" if "segcert_format_version" in metadata else None
+            )
+            self.area_ranges = metadata.get("segcert_area_ranges")
             self._runner = (
                 load_onnx(files, self.device) if files.is_onnx else load_bundle(files, self.device, trust=trust_model)
             )
@@ -86,13 +95,21 @@ class Segmenter:
         turn = _turn_degrees(scan.grid)
         first = self._probabilities(scan, View(turn))
         if not tta:
-            return Prediction(scan, first, self.class_names)
+            return Prediction(scan, first, self.class_names, task=self.task, area_ranges=self.area_ranges)
         members = Ensemble(dim=0)
         members.add(first)
         for view in _TTA_VIEWS:
             if self._runner.symmetric or not view.mirrored:
                 members.add(self._probabilities(scan, View(view.degrees + turn, view.mirrored)))
-        return Prediction(scan, members.mean, self.class_names, members.mutual_information, members.pairwise_dice)
+        return Prediction(
+            scan,
+            members.mean,
+            self.class_names,
+            members.mutual_information,
+            members.pairwise_dice,
+            self.task,
+            self.area_ranges,
+        )
 
     def summarise(self, scan: Stack, indices: range, *, tta: bool = False) -> Iterator[Slab]:
         """The slices at `indices`, in order and a few at a time."""

@@ -35,6 +35,7 @@ class ModelSpec:
     axes: str | None = None
     spatial_dims: int | None = None
     output: str | None = None
+    task: str | None = None
 
     def __post_init__(self) -> None:
         names, window, spacing, size = (
