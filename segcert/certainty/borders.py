@@ -20,6 +20,8 @@ THICK_VOXELS = 5
 _THICKEST_FACE_SLICES = 3
 # Between thick slices an outline jumps by many voxels, and closing that step would fill in wide bands.
 _COARSEST_CLOSED_AXIS = 2
+# With this many slices of context on each side, a part of a volume gets the borders that it has in the whole.
+BORDER_REACH_SLICES = 9
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,8 +4,8 @@ import torch
 from scipy import ndimage, special
 
 from segcert import certainty_maps
-from segcert.certainty.borders import borders_of, find_borders, marked_share_of_edges, sort_unsure
-from segcert.certainty.summary import Summary
+from segcert.certainty.borders import BORDER_REACH_SLICES, borders_of, find_borders, marked_share_of_edges, sort_unsure
+from segcert.certainty.summary import Summary, summarise
 
 ROW, COLUMN = np.mgrid[:48, :56]
 RADIUS = np.hypot(ROW - 23.3, COLUMN - 26.6)
@@ -122,6 +122,22 @@ def test_from_stored_maps_and_from_any_mask():
     np.testing.assert_array_equal(borders_of(Summary(*maps), 5).mask, expected.mask)
     sorted_masks = sort_unsure(maps.mcc <= expected.threshold)
     np.testing.assert_array_equal(sorted_masks, [expected.mask, expected.specks, expected.doubt])
+
+
+@pytest.mark.parametrize("thickness", [0.7, 1, 2, 5])
+@pytest.mark.parametrize("smoothness", [0.7, 2, 4])
+def test_a_part_with_its_context_equals_the_whole(smoothness, thickness):
+    field = np.random.default_rng(0).normal(size=(3, 90, 24, 24))
+    field = ndimage.gaussian_filter(field, (0, smoothness, smoothness, smoothness))
+    summary = summarise((3 * field / field.std()).astype(np.float32), 0, "softmax", detail=True)
+    options = {"spacing": (thickness, 1, 1), "close_gaps": True}
+    whole = borders_of(summary, 3, **options)
+    for start in range(0, 90, 10):
+        first = max(start - BORDER_REACH_SLICES, 0)
+        context = slice(first, start + 10 + BORDER_REACH_SLICES)
+        part = borders_of(Summary(*(field[context] for field in summary)), 3, **options)
+        for name in ("mask", "pairs", "specks", "doubt"):
+            np.testing.assert_array_equal(getattr(part, name)[start - first :][:10], getattr(whole, name)[start:][:10])
 
 
 def test_bad_calls():
