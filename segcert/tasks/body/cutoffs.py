@@ -18,29 +18,47 @@ class ByBmi:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Cutoffs:
-    """One study's cut-offs: the muscle index in cm²/m², and muscle attenuation in HU if it gives one."""
-
+class BySex:
     men: float | ByBmi
     women: float | ByBmi
-    attenuation: float | ByBmi | None = None
+
+
+_Cutoff = float | ByBmi | BySex | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cutoffs:
+    """One study's cut-offs: the muscle index in cm²/m², and attenuation in HU if it gives one.
+
+    Each method gives the cut-off for a patient, or None if it depends on something unknown.
+    """
+
+    index: BySex
+    attenuation: _Cutoff = None
 
     def muscle_index(self, sex: Sex | None, bmi: float | None) -> float | None:
-        """The cut-off for this patient, or None if it depends on something unknown."""
-        return None if sex is None else _at_bmi({"male": self.men, "female": self.women}[sex], bmi)
+        return _for_patient(self.index, sex, bmi)
 
-    def muscle_hu(self, bmi: float | None) -> float | None:
-        return _at_bmi(self.attenuation, bmi)
+    def muscle_hu(self, sex: Sex | None, bmi: float | None = None) -> float | None:
+        return _for_patient(self.attenuation, sex, bmi)
 
 
 CUTOFFS = {
-    "martin2013": Cutoffs(men=ByBmi(under_25=43, from_25=53), women=41, attenuation=ByBmi(under_25=41, from_25=33)),
-    "prado2008": Cutoffs(men=52.4, women=38.5),
-    "vanderwerf2018": Cutoffs(men=41.6, women=32.0),
+    "martin2013": Cutoffs(
+        index=BySex(men=ByBmi(under_25=43, from_25=53), women=41),
+        attenuation=ByBmi(under_25=41, from_25=33),
+    ),
+    "prado2008": Cutoffs(index=BySex(men=52.4, women=38.5)),
+    "vanderwerf2018": Cutoffs(
+        index=BySex(men=41.6, women=32.0),
+        attenuation=BySex(men=29.3, women=22.0),
+    ),
 }
 
 
-def _at_bmi(cutoff: float | ByBmi | None, bmi: float | None) -> float | None:
+def _for_patient(cutoff: _Cutoff, sex: Sex | None, bmi: float | None) -> float | None:
+    if isinstance(cutoff, BySex):
+        cutoff = {"male": cutoff.men, "female": cutoff.women, None: None}[sex]
     if not isinstance(cutoff, ByBmi):
         return cutoff
     if bmi is None:

@@ -15,12 +15,13 @@ from segcert.tasks.body.cutoffs import CUTOFFS, is_under
         ("martin2013", None, 30, None, 33),
         ("prado2008", "male", None, 52.4, None),
         ("prado2008", "female", 30, 38.5, None),
-        ("vanderwerf2018", "male", 20, 41.6, None),
-        ("vanderwerf2018", "female", None, 32.0, None),
+        ("vanderwerf2018", "male", 20, 41.6, 29.3),
+        ("vanderwerf2018", "female", None, 32.0, 22.0),
+        ("vanderwerf2018", None, 20, None, None),
     ],
 )
 def test_every_cell(name, sex, bmi, index, hu):
-    assert (CUTOFFS[name].muscle_index(sex, bmi), CUTOFFS[name].muscle_hu(bmi)) == (index, hu)
+    assert (CUTOFFS[name].muscle_index(sex, bmi), CUTOFFS[name].muscle_hu(sex, bmi)) == (index, hu)
 
 
 @pytest.mark.parametrize(
