@@ -1,86 +1,81 @@
-"""Height, weight and sex from the user's own table, matched to cases."""
+"""Height, weight, sex and age from the user's own table, matched to cases and checked against them.
+
+A row's `case` or `file` cell may hold a patient's name, so messages give line numbers in its place.
+"""
 
 from __future__ import annotations
 
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
+from datetime import date
+from pathlib import Path, PureWindowsPath
 
 from segcert.errors import InputError
-from segcert.io.cases import Case
-from segcert.io.tables import Row, Table, read_table
+from segcert.flags import Flag
+from segcert.io.tables import Row, Table, plain_name, read_table
+from segcert.io.typed_dates import DateColumn
+from segcert.study.patient_cells import (
+    AGE,
+    HEIGHT,
+    SEX_COLUMNS,
+    WEIGHT,
+    read_age,
+    read_sex,
+    read_size,
+)
 from segcert.tasks.body.cutoffs import Sex
 
+ADULT_YEARS = 18
+NEAR_DAYS = 30
 _KEYS = {
     "case": ("case", "case_id", "case_name"),
     "file": ("file", "file_name", "path"),
     "PatientID": ("PatientID",),
 }
-_SEX_COLUMNS = ("sex", "PatientSex", "gender")
-_SEXES: dict[str, Sex | None] = {
-    **dict.fromkeys(("m", "male", "man"), "male"),
-    **dict.fromkeys(("f", "female", "woman"), "female"),
-    **dict.fromkeys(("o", "other", "u", "x"), None),
-}
+_DATED_EVENTS = (
+    "study", "scan", "ct", "ctscan", "exam", "examination", "imaging", "acquisition", "series", "",
+    "weight", "weighing", "measurement", "measure", "measured", "visit", "assessment", "observation",
+    "record", "recorded", "encounter", "clinic",
+)  # fmt: skip
+_DATE_COLUMNS = [
+    layout.format(event)
+    for event in _DATED_EVENTS
+    for layout in ("{}date", "date{}", "dateof{}", "{}datetime", "{}datum", "{}on")
+]
 _MOST_NAMED = 50
 
-
-@dataclass(frozen=True)
-class _Quantity:
-    """`units` give the factor to the first of them. A bare number has whichever of `usual` makes it `plausible`."""
-
-    names: tuple[str, ...]
-    units: dict[str, float]
-    usual: tuple[str, ...]
-    plausible: tuple[float, float]
-
-    @property
-    def columns(self) -> list[str]:
-        return [f"{name}{unit}" for name in self.names for unit in ("", *self.units, *(f"in{u}" for u in self.units))]
-
-    def read(self, row: Row, column: str | None) -> float | None:
-        if column is None or row.is_missing(column):
-            return None
-        in_cell = re.sub(r"^[^a-z]*", "", row.text(column).casefold())
-        in_cell = in_cell if in_cell in self.units else ""
-        last_word = re.findall(r"[a-z]+", column.casefold())[-1]
-        for name in self.names:
-            last_word = last_word.removeprefix(name.casefold())
-        stated = in_cell or last_word
-        if re.search(r"[(\[]", column) and stated and stated not in self.units:
-            raise row.error(f"the unit of {column!r} is not known. Use one of {', '.join(self.units)}.")
-        number = row.number(column, unit=in_cell) or 0.0
-        for unit in [stated] if stated in self.units and stated not in self.usual else self.usual:
-            if self.plausible[0] <= (value := round(number * self.units[unit], 6)) <= self.plausible[1]:
-                return value
-        units = " or ".join(self.usual)
-        raise row.error(f"{column} is {row.text(column)!r}, which no adult has. Give {units}, or leave it empty.")
+_Index = dict[str, list["KnownCase"]]
 
 
-_HEIGHT = _Quantity(
-    ("height", "BodyHeight", "length", "PatientSize"),
-    {"m": 1, "cm": 0.01, "mm": 0.001, "in": 0.0254, "inch": 0.0254, "inches": 0.0254}
-    | {"metres": 1, "meters": 1, "centimetres": 0.01, "centimeters": 0.01},
-    usual=("m", "cm"),
-    plausible=(0.9, 2.6),
-)
-_WEIGHT = _Quantity(
-    ("weight", "BodyWeight", "PatientWeight"),
-    {"kg": 1, "kgs": 1, "kilograms": 1, "lb": 0.45359237, "lbs": 0.45359237, "pounds": 0.45359237},
-    usual=("kg",),
-    plausible=(15, 400),
-)
+@dataclass(frozen=True, kw_only=True)
+class KnownCase:
+    """What a row is matched to and checked against. None where the scan is silent or not at hand.
+
+    Attributes:
+        original_name: the name before it was replaced by a code. A `case` column may hold either.
+        study_date: as YYYY-MM-DD.
+    """
+
+    name: str
+    original_name: str = ""
+    path: str = ""
+    patient_id: str | None = None
+    study_date: str | None = None
+    sex: Sex | None = None
+    age_years: float | None = None
 
 
 @dataclass(frozen=True)
 class Patient:
-    """None where the table is silent."""
+    """What the table says of a case, and None where it is silent. `flags` hold no ID, date or name."""
 
     sex: Sex | None = None
     height_m: float | None = None
     weight_kg: float | None = None
+    age_years: float | None = None
+    flags: tuple[Flag, ...] = ()
 
     @property
     def bmi(self) -> float | None:
@@ -92,72 +87,166 @@ class Patient:
         return None if area_cm2 is None or not self.height_m else round(area_cm2 / self.height_m**2, 6)
 
 
-def read_patients(path: Path, cases: Sequence[Case], warn: Callable[[str], None]) -> dict[str, Patient]:
-    """The patient of each case that the table has a row for. Rows and cases left over go to `warn`."""
-    key_names = [name for names in _KEYS.values() for name in names]
-    table = read_table(path, known=(*key_names, *_HEIGHT.columns, *_WEIGHT.columns, *_SEX_COLUMNS))
-    sex, height, weight = (table.find(*names) for names in (_SEX_COLUMNS, _HEIGHT.columns, _WEIGHT.columns))
+@dataclass(frozen=True)
+class _Entry:
+    """A row that names a case, or only the case's patient."""
+
+    row: Row
+    patient: Patient
+    day: date | None
+    names_case: bool
+
+
+def read_patients(path: Path, cases: Sequence[KnownCase], warn: Callable[[str], None]) -> dict[str, Patient]:
+    """The patient of each case that a row names, by the case's name. What is left over goes to `warn`.
+
+    A case whose rows are all of another time gets an empty `Patient`, with a flag that says so.
+    """
+    wanted = {"sex": SEX_COLUMNS, "height": HEIGHT.columns, "weight": WEIGHT.columns, "age": AGE.columns}
+    table = read_table(path, known=[name for names in (_KEYS | wanted).values() for name in names])
+    sex, height, weight, age = (table.find(*names) for names in wanted.values())
     keys = _key_columns(table, cases)
-    if not keys or not (sex or height or weight):
-        raise InputError(
-            f"{path}: needs a column case, file or PatientID, and height, weight or sex. It has {table.columns}."
-        )
+    if not keys or not (sex or height or weight or age):
+        lacking = "height, weight, sex or age" if keys else "case, file or PatientID"
+        raise InputError(f"{path}: needs a column {lacking}, named in its header.")
     for name, column in (("sex", sex), ("height", height), ("weight", weight)):
         if column is None:
             warn(f"{path}: has no column {name}, so whatever needs it is left empty.")
+    dates, id_column = _date_column(table, warn), table.find("PatientID")
 
-    found: dict[str, tuple[Patient, int]] = {}
+    entries: dict[KnownCase, list[_Entry]] = defaultdict(list)
     unused = []
     for row in table.rows:
-        kind, column, index = next((key for key in keys if row.text(key[1])), keys[0])
-        names = index.get(row.text(column), [])
-        if not names:
-            unused.append(f"{row.text(column)!r} (line {row.line})")
-            continue
-        if len(names) > 1 and kind != "PatientID":
-            raise row.error(f"{row.text(column)!r} could be any of {_some(names)}. Use these names in a column case.")
-        patient = Patient(_sex(row, sex), _HEIGHT.read(row, height), _WEIGHT.read(row, weight))
-        for name in names:
-            earlier, line = found.setdefault(name, (patient, row.line))
-            if earlier != patient:
-                raise row.error(f"line {line} gives other values for {name!r}. Keep one row, or add a column case.")
+        named, names_case = _cases_named(row, keys, id_column)
+        if not named:
+            unused.append(str(row.line))
+        for case in named:
+            years = read_age(row, age)
+            child = any(known is not None and known < ADULT_YEARS for known in (years, case.age_years))
+            patient = Patient(read_sex(row, sex), *read_size(row, height, weight, child=child), years)
+            entries[case].append(_Entry(row, patient, dates.read(row) if dates else None, names_case))
+
+    chosen = {case: _choose(case, found) for case, found in entries.items()}
     if unused:
-        warn(f"{path}: rows that match no case ({len(unused)}): {_some(unused)}. Names must match exactly.")
-    if missing := [repr(case.name) for case in cases if case.name not in found]:
+        warn(f"{path}: rows that match no case ({len(unused)}): line {_some(unused)}. Names must match exactly.")
+    if missing := [repr(case.name) for case in cases if case not in entries]:
         warn(f"{path}: cases that match no row ({len(missing)}): {_some(missing)}.")
-    return {name: patient for name, (patient, _) in found.items()}
+    if untimely := [repr(case.name) for case, entry in chosen.items() if entry is None]:
+        warn(
+            f"{path}: cases with no row dated within {NEAR_DAYS} days of the scan ({len(untimely)}): "
+            f"{_some(untimely)}. A row with no date serves a scan of any date."
+        )
+    return {
+        case.name: _checked(case, entry) if entry else Patient(flags=(_untimely(case, entries[case]),))
+        for case, entry in chosen.items()
+    }
 
 
-def _key_columns(table: Table, cases: Sequence[Case]) -> list[tuple[str, str, dict[str, list[str]]]]:
-    """The table's columns that name cases, most exact first, each with the cases that every value stands for."""
+def _date_column(table: Table, warn: Callable[[str], None]) -> DateColumn | None:
+    if column := table.find(*_DATE_COLUMNS):
+        return DateColumn(table, column)
+    for other in table.columns:
+        if re.search("date(?!.*birth)", plain_name(other).removeprefix("birthdate")):
+            warn(f"{table.path}: {other!r} is not taken as the day of weighing. If it is, name it date.")
+    return None
+
+
+def _key_columns(table: Table, cases: Sequence[KnownCase]) -> list[tuple[str, str, _Index]]:
+    """The columns that name cases, most exact first, each with the cases that a value stands for."""
     keys = []
     for kind, spellings in _KEYS.items():
         if column := table.find(*spellings):
-            index = defaultdict(list)
+            index: _Index = defaultdict(list)
             for case in cases:
-                for value in _values_naming(case, kind):
-                    index[value].append(case.name)
+                for value in filter(None, _values_naming(case, kind)):
+                    index[value].append(case)
+            if kind == "case":  # a case's own name wins over another's former one
+                index |= {case.name: [case] for case in cases}
             keys.append((kind, column, dict(index)))
     # A column called case may hold the study's own numbers, and not segcert's names.
     return [key for key in keys if any(row.text(key[1]) in key[2] for row in table.rows)] or keys
 
 
-def _values_naming(case: Case, kind: str) -> set[str]:
+def _values_naming(case: KnownCase, kind: str) -> set[str | None]:
     if kind == "PatientID":
-        return {case.patient_id} if case.patient_id else set()
+        return {case.patient_id}
     if kind == "case":
-        return {case.name}
-    parts = Path(case.path).parts
-    endings = {separator.join(parts[start:]) for start in range(1, len(parts)) for separator in "/\\"}
-    return {case.name, case.path, *endings}
+        return {case.original_name}
+    parts = PureWindowsPath(case.path).parts  # splits at either kind of slash
+    endings = {slash.join(parts[start:]) for start in range(len(parts)) for slash in "/\\"}
+    return {case.name, case.original_name, case.path, *endings}
 
 
-def _sex(row: Row, column: str | None) -> Sex | None:
-    if row.is_missing(column):
+def _cases_named(
+    row: Row, keys: Sequence[tuple[str, str, _Index]], id_column: str | None
+) -> tuple[list[KnownCase], bool]:
+    """The cases that the row's first filled key stands for, and whether that key names a single scan."""
+    filled = [key for key in keys if not row.is_missing(key[1]) or row.text(key[1]) in key[2]]
+    if not filled:
+        return [], False
+    kind, column, index = filled[0]
+    named = index.get(row.text(column), [])
+    if kind == "PatientID" or not named:
+        return named, False
+    if len(named) > 1:
+        names = _some([case.name for case in named])
+        raise row.error(f"its {column} could be any of {names}. Use these names in a column case.")
+    (case,) = named
+    for other_kind, other, index in filled[1:]:
+        if other_kind == "file" and case not in index.get(row.text(other), named):
+            raise row.error(f"its {column} and its {other} are different scans. Correct one of them.")
+    # Spreadsheets drop the zeros in front of a number.
+    ids = {text.lstrip("0").casefold() for text in (row.text(id_column), case.patient_id or "")}
+    if case.patient_id and not row.is_missing(id_column) and len(ids) > 1:
+        raise row.error(
+            f"its {id_column} is not the one in the header of the scan that its {column} names. "
+            "Correct the row, or rename the column if it holds other numbers."
+        )
+    return named, True
+
+
+def _days_apart(case: KnownCase, entry: _Entry) -> int | None:
+    try:
+        return abs((entry.day - date.fromisoformat(case.study_date or "")).days) if entry.day else None
+    except ValueError:  # no date, or one such as 0000-00-00
         return None
-    if (word := row.text(column).casefold()) not in _SEXES:
-        raise row.error(f"{column} is {row.text(column)!r}. Write M, F, male or female, or leave it empty.")
-    return _SEXES[word]
+
+
+def _choose(case: KnownCase, entries: Sequence[_Entry]) -> _Entry | None:
+    """The row that serves a case: its own before its patient's, then the nearest, then the earlier."""
+    ranked: dict[tuple[bool, int, date], _Entry] = {}
+    for entry in entries:
+        days = _days_apart(case, entry)
+        if days is not None and entry.day and days <= NEAR_DAYS:
+            rank = (not entry.names_case, days, entry.day)
+        elif entry.day is None or (days is None and entry.names_case):
+            rank = (not entry.names_case, NEAR_DAYS + 1, date.max)
+        else:
+            continue
+        if (earlier := ranked.setdefault(rank, entry)).patient != entry.patient:
+            raise entry.row.error(
+                f"line {earlier.row.line} gives other values for the same scan. "
+                "Keep one row, or tell them apart by a column case or date."
+            )
+    return ranked[min(ranked)] if ranked else None
+
+
+def _checked(case: KnownCase, entry: _Entry) -> Patient:
+    patient = entry.patient
+    if not (patient.sex and case.sex) or patient.sex == case.sex:
+        return patient
+    message = (
+        f"Line {entry.row.line} of the patients table says {patient.sex}, and the scan's header "
+        f"{case.sex}. The row may be another patient's."
+    )
+    return replace(patient, flags=(Flag("sex_differs", message, serious=True),))
+
+
+def _untimely(case: KnownCase, entries: Sequence[_Entry]) -> Flag:
+    gaps = [days for entry in entries if (days := _days_apart(case, entry)) is not None]
+    reason = f"the nearest is {min(gaps)} days away" if gaps else "the scan has no date"
+    message = f"The patients table has no row dated within {NEAR_DAYS} days of this scan: {reason}."
+    return Flag("no_patient_row", message)
 
 
 def _some(items: Sequence[str]) -> str:

@@ -1,14 +1,14 @@
 import pytest
 
 from segcert.errors import InputError
-from segcert.io.cases import Case
-from segcert.study.patients import Patient, read_patients
+from segcert.study.patients import KnownCase, Patient, read_patients
 
 CASES = [
-    Case("p1", "/data/x/p1.dcm", (), patient_id="007"),
-    Case("p10", "/data/x/p10.dcm", (), patient_id="007"),
-    Case("img-x", "/data/x/img.dcm", (), patient_id="8"),
-    Case("img-y", "/data/y/img.dcm", ()),
+    KnownCase(name="p1", path="/data/x/p1.dcm", patient_id="007", study_date="2024-03-15"),
+    KnownCase(name="p10", path="/data/x/p10.dcm", patient_id="007", study_date="2024-09-04"),
+    KnownCase(name="img-x", path="/data/x/img.dcm", patient_id="8", sex="female"),
+    KnownCase(name="img-y", path="/data/y/img.dcm"),
+    KnownCase(name="c-51f2", original_name="Doe_Jane"),
 ]
 
 
@@ -40,7 +40,7 @@ def test_a_patient_id_serves_each_of_that_patients_studies_even_beside_the_study
 def test_names_match_exactly_and_leftovers_are_reported(tmp_path):
     patients, warnings = read(tmp_path, "case,height,weight,sex\nP1,1.7,70,M\np10,NA,,\np,1.7,70,M\n")
     assert patients == {"p10": Patient()}
-    assert "'P1' (line 2), 'p' (line 4)" in warnings
+    assert "line 2, 4" in warnings and "P1" not in warnings
     assert "'p1', 'img-x', 'img-y'" in warnings
 
 
@@ -53,6 +53,20 @@ def test_names_match_exactly_and_leftovers_are_reported(tmp_path):
         ("case,sex\np1,1\n", "Write M, F"),
         ("case,height\np1,170\np1,180\n", "line 3: line 2 gives other values"),
         ("file,height\nimg.dcm,170\n", "img-x, img-y"),
+        ("case,PatientID,height\np1,8,170\n", "line 2: its PatientID is not the one in the header"),
+        ("file,PatientID,height\np1.dcm,999,170\n", "not the one in the header"),
+        ("case,file,height\np1,p10.dcm,170\n", "different scans"),
+        ("case,height,weight\np1,98,179\n", "BMI of 186"),
+        ("case,height,weight\np1,190,20\n", "BMI of 6"),
+        ("case,height,weight\np1,80,175\n", "swapped"),
+        ("case,height,weight\np1,80,1.75\n", "swapped"),
+        ("case,height,weight\np1,140,182\n", "look swapped"),
+        ("case,age\np1,1961\n", "age is '1961'"),
+        ("case,date,height\np1,03/04/2024,170\n", "day or its month first"),
+        ("case,date,height\np1,03/04/2024,170\na,13/04/2024,\nb,04/13/2024,\n", "month first"),
+        ("case,date,height\np1,March 2024,170\n", "no whole date"),
+        ("case,date,height\np1,45366,170\n", "no whole date"),
+        ("PatientID,date,weight\n007,2024-03-01,70\n007,1 Mar 2024,71\n", "other values"),
         ("name,height\np1,170\n", "needs a column case"),
     ],
 )
@@ -64,3 +78,81 @@ def test_what_is_unclear_is_named(tmp_path, text, cause):
 def test_a_bmi_of_25_is_not_rounded_down():
     assert 64 / 1.6**2 < 25
     assert Patient("male", 1.6, 64).bmi == 25
+
+
+def weights(tmp_path, text):
+    return {name: patient.weight_kg for name, patient in read(tmp_path, text)[0].items()}
+
+
+@pytest.mark.parametrize(
+    ("column", "day"),
+    [
+        ("date", "2024-03-20"),
+        ("StudyDate", "20240320"),
+        ("Date of scan", "20/03/2024"),
+        ("CT date (m/d/y)", "3/20/24"),
+        ("weight_date", "20.3.2024"),
+        ("Visit Date", "20-Mar-24"),
+        ("measured on", "March 20th, 2024"),
+        ("exam_date", "2024-03-20T09:30:00Z"),
+        ("date", "3/20/2024 9:30 AM"),
+        ("date", "20MAR2024"),
+    ],
+)
+def test_a_row_of_march_does_not_serve_septembers_scan(tmp_path, column, day):
+    patients, warnings = read(tmp_path, f"PatientID;{column};weight\n007;{day};80\n")
+    (flag,) = patients["p10"].flags
+    assert patients == {"p1": Patient(weight_kg=80), "p10": Patient(flags=(flag,))}
+    assert flag.code == "no_patient_row" and "168 days" in flag.message and "2024" not in flag.message
+    assert "within 30 days of the scan (1): 'p10'" in warnings
+
+
+def test_the_nearest_row_serves_and_other_dates_settle_the_order_of_day_and_month(tmp_path):
+    rows = "007,01/03/2024,80\n007,17/03/2024,78\n007,05/09/2024,70\n007,,99\n"
+    assert weights(tmp_path, "PatientID,date,weight\n" + rows) == {"p1": 78, "p10": 70}
+
+
+def test_a_scan_without_a_date_takes_a_dated_row_only_if_that_names_it(tmp_path):
+    text = "case,PatientID,date,weight\nimg-y,,2024-03-01,60\n,8,2024-03-01,70\np10,,2024-03-01,80\n"
+    assert weights(tmp_path, text) == {"img-y": 60, "img-x": None, "p10": None}
+
+
+def test_the_dates_of_other_events_choose_no_scan(tmp_path):
+    text = "case,Birth date,Date of birth,Surgery date,weight\np1,1961-02-03,1961-02-03,2020-01-01,80\n"
+    patients, warnings = read(tmp_path, text)
+    assert patients["p1"].weight_kg == 80
+    assert "'Surgery date' is not taken" in warnings and "irth" not in warnings
+
+
+def test_a_sex_that_contradicts_the_header_is_serious(tmp_path):
+    (flag,) = read(tmp_path, "case,sex\nimg-x,M\n")[0]["img-x"].flags
+    assert (flag.code, flag.serious) == ("sex_differs", True)
+    assert read(tmp_path, "case,sex\nimg-x,F\n")[0]["img-x"].flags == ()
+
+
+@pytest.mark.parametrize("name", ["c-51f2", "Doe_Jane"])
+def test_a_coded_case_goes_by_either_name_and_no_name_is_echoed(tmp_path, name):
+    patients, warnings = read(tmp_path, f"case,weight\n{name},60\nRoe_John,70\n")
+    assert patients == {"c-51f2": Patient(weight_kg=60)}
+    assert "oe_J" not in warnings
+
+
+def test_an_id_that_a_spreadsheet_shortened_is_no_contradiction(tmp_path):
+    assert weights(tmp_path, "case,PatientID,weight\np1,7,80\n") == {"p1": 80}
+
+
+def test_a_rare_build_is_taken_when_its_unit_is_written(tmp_path):
+    assert weights(tmp_path, "case,height,weight\np1,160,170 kg\n") == {"p1": 170}
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "years"),
+    [("age", "12", 12), ("PatientAge", "018M", 1.5), ("Age (months)", "30", 2.5), ("Age", "90+", 90)],
+)
+def test_ages(tmp_path, column, cell, years):
+    assert read(tmp_path, f"case,{column}\np1,{cell}\n")[0]["p1"].age_years == years
+
+
+def test_a_small_child_does_not_stop_the_run(tmp_path):
+    patients, _ = read(tmp_path, "case,age,height,weight\np1,1,76,10\n")
+    assert patients == {"p1": Patient(None, 0.76, 10, 1)}
