@@ -7,21 +7,25 @@ import numpy as np
 from segcert.flags import Flag
 from segcert.io.volume import Volume
 from segcert.tasks.body.quality.areas import check_areas, check_balance, check_doubt
+from segcert.tasks.body.quality.extent import check_range, look_outside_range
 from segcert.tasks.body.quality.image import check_arms, check_field_of_view, check_metal, check_noise
 from segcert.tasks.body.quality.lumbar import check_lumbar
 from segcert.tasks.body.quality.outline import Outline
 
-__all__ = ["check_slice"]
+__all__ = ["check_range", "check_slice", "look_outside_range"]
 
 
-def check_slice(scan: Volume, labels: np.ndarray | None, doubt: np.ndarray, *, counted: bool = False) -> list[Flag]:
+def check_slice(
+    scan: Volume, labels: np.ndarray, doubt: np.ndarray, *, counted: bool = False, hu_cut: bool = True
+) -> list[Flag]:
     """Every reason to distrust the measurements of one slice.
 
     Args:
         scan: the slice.
-        labels: the five tissues on its voxels, or `None` for a model with other classes.
+        labels: the five tissues on its voxels.
         doubt: the mask of doubt on its voxels.
-        counted: the level was counted or taken from a mask, so a slice need only look roughly lumbar.
+        counted: a count or a person has settled the level, so the slice need only look roughly lumbar.
+        hu_cut: tissues are measured within their Hounsfield ranges.
     """
     if len(scan.voxels) != 1:
         raise ValueError(f"check_slice takes one slice, not {len(scan.voxels)}")
@@ -32,10 +36,9 @@ def check_slice(scan: Volume, labels: np.ndarray | None, doubt: np.ndarray, *, c
     outline = Outline.of(scan)
     flags = [check_lumbar(scan, outline, counted=counted)]
     if outline.body.any():
-        tissues = None if labels is None else upright(labels)
+        tissues = upright(labels)
         flags += [check_field_of_view(outline, tissues), check_arms(outline, tissues)]
         flags += [check_metal(outline), check_noise(outline)]
-        if tissues is not None:
-            flags += [check_areas(outline, tissues), check_balance(outline, tissues)]
+        flags += [check_areas(outline, tissues), check_balance(outline, tissues)]
         flags.append(check_doubt(outline, upright(doubt)))
     return [flag for flag in flags if flag]
