@@ -25,7 +25,7 @@ _HEADER_PX, _GUTTER_PX, _MARGIN_PX = 88, 70, 12
 _RUNNER_UP_COLOUR, _QUIET_COLOUR = "#56b4e9", "#c8c8c8"
 _SOURCES = {
     "mask": "From the vertebra mask.",
-    "given": "As given; the vertebrae were not counted.",
+    "given": "As given.",
     "single_slice": "A single slice; the vertebrae cannot be counted.",
     "middle": "The middle of a scan too short to count.",
 }
@@ -116,8 +116,7 @@ def _project(survey: Survey, spine: Spine) -> tuple[np.ndarray, np.ndarray]:
 
 def _write_header(draw: ImageDraw.ImageDraw, level: Level) -> None:
     in_doubt = any(flag.serious for flag in level.flags)
-    subject = "L3" if level.source in ("finder", "mask") else "Slice"
-    title = f"{subject} at z = {level.z_mm:.1f} mm{': please check' if in_doubt else ''}"
+    title = f"{level.vertebra or 'Slice'} at z = {level.z_mm:.1f} mm{': please check' if in_doubt else ''}"
     detail = (
         _SOURCES.get(level.source) or f"Counted, with a probability of {_percent(level.candidates[0].probability)}."
     )

@@ -122,6 +122,8 @@ def draw_overlay(
     caption = [title or "", section.position]
     if section.has_image and style.panel not in ("mcc", "entropy"):
         caption.append("level {:.4g}, width {:.4g}".format(*section.window) + " HU" * section.is_ct)
+    if maps.corrected:
+        caption.append("labels corrected by a reviewer; borders and certainty are the model's")
     caption.append("segcert: research software, not a medical device")
     figure = compose(section, [PANELS[name](section) for name in names], caption)
     with replacing(path) as draft:

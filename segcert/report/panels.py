@@ -66,7 +66,7 @@ def tissues_panel(section: Section) -> Panel:
         return f"{label} {name}" if numbered and not name.endswith(str(label)) else name
 
     return Panel(
-        "Tissues" if section.is_ct else "Classes",
+        ("Tissues" if section.is_ct else "Classes") + ", corrected by a reviewer" * section.corrected,
         _on_image(section, tissue_layer(section)),
         tuple((colours[label], entry(label)) for label in shown),
         _region_numbers(section.labels) if numbered else (),

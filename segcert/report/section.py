@@ -24,6 +24,7 @@ class Maps:
         threshold: the MCC at which `borders` was cut.
         image: a CT in Hounsfield units, any other image, or nothing.
         oriented: false when the grid is made up, so that there are no sides, scale or z to show.
+        corrected: `labels` are a reviewer's, while the other maps are still the model's.
     """
 
     grid: Grid
@@ -36,6 +37,7 @@ class Maps:
     image: np.ndarray | None = None
     doubt: np.ndarray | None = None
     oriented: bool = True
+    corrected: bool = False
 
 
 def fullest_slice(labels: np.ndarray) -> int:
@@ -67,6 +69,7 @@ class Section:
     ) -> None:
         grid = maps.grid
         self.class_names, self.threshold = maps.class_names, maps.threshold
+        self.corrected = maps.corrected
         self.spacing_mm = grid.display_spacing_mm
         self.sides = _sides(grid) if maps.oriented else None
         self.position = _position(grid, index) if maps.oriented else ""

@@ -12,6 +12,8 @@ from segcert.io.volume import Grid, Stack
 from segcert.tasks.body.level.spine import Spine
 from segcert.tasks.body.level.survey import Survey
 
+# What mends one case. The argument `z` would move every case of a study.
+CORRECT_IT = "type a corrected z for this case in report.html or in the `review` table"
 _FAR_FROM_SLICE_MM = 6.0
 
 
@@ -25,16 +27,17 @@ class Candidate:
 
 @dataclass(frozen=True, eq=False)
 class Level:
-    """Where L3 is.
+    """The slice to measure.
 
     Attributes:
-        index, z_mm: the slice to measure.
+        index, z_mm: which slice it is, and its patient z.
         source: "finder", "mask", "given", "single_slice", or "middle" for a stack too short to count.
         endplates_z_mm: the lower and the upper end of the L3 body.
         candidates: the three vertebrae likeliest to be L3, best first.
         mcc: the certainty of the choice among those three.
         vertebrae_z_mm, landmarks_z_mm: what was counted, and what from.
         view: the small copy of the scan that the finder made, kept for the picture.
+        vertebra: the one that the slice lies in or nearest to, such as "L3"; `None` if it is not known.
     """
 
     index: int
@@ -47,6 +50,7 @@ class Level:
     vertebrae_z_mm: dict[str, float] = field(default_factory=dict)
     landmarks_z_mm: dict[str, float] = field(default_factory=dict)
     view: tuple[Survey, Spine] | None = field(default=None, repr=False)
+    vertebra: str | None = None
 
     def body_indices(self, grid: Grid) -> list[int]:
         """The slices between the endplates, from the feet up. The chosen one is always among them."""
@@ -59,6 +63,7 @@ class Level:
         return {
             "z_mm": round(self.z_mm, 3),
             "source": self.source,
+            "vertebra": self.vertebra,
             "endplates_z_mm": self.endplates_z_mm and [round(z_mm, 1) for z_mm in self.endplates_z_mm],
             "mcc": self.mcc and round(self.mcc, 4),
             "candidates": [

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,21 +14,23 @@ from segcert.errors import InputError
 from segcert.flags import Flag
 from segcert.io.volume import Grid, Stack
 from segcert.tasks.body.level.chosen import Level, gap_flags
+from segcert.tasks.body.level.finder import name_level
+from segcert.tasks.body.vertebra_schemes import VERTEBRA_SCHEMES, parse_vertebra_scheme
 
-_L3_LABEL = 29  # in TotalSegmentator's multi-label file
+_USUAL_SCHEME = "totalsegmentator-v2"
 _L3_FILE = "vertebrae_L3.nii.gz"
 _FRONT_MM = 28  # this much of a vertebra's front is all body; the arch behind it hangs lower
 _TALLEST_BODY_MM, _SHORTEST_BODY_MM = 50, 18
 
 
-def level_from_mask(stack: Stack, path: str | os.PathLike[str]) -> Level:
+def level_from_mask(stack: Stack, path: str | os.PathLike[str], scheme: str | None = None) -> Level:
     """The middle of the L3 body in a binary mask, a multi-label file where L3 is 29, or TotalSegmentator's folder."""
     from segcert.io.labels import read_mask
 
     file = Path(path, _L3_FILE) if Path(path).is_dir() else Path(path)
     grid = stack.grid
     labels = read_mask(file, grid)
-    areas = _body_areas(labels, _label_of_l3(labels, file), grid)
+    areas = _body_areas(labels, _label_of_l3(labels, file, scheme), grid)
 
     order = np.argsort(grid.z_mm)
     z_mm, areas = grid.z_mm[order], areas[order]
@@ -49,16 +52,18 @@ def level_from_mask(stack: Stack, path: str | os.PathLike[str]) -> Level:
     if named and named[1].upper() != "L3":
         flags.append(Flag("level_uncertain", f"This may not be L3: the mask is named for {named[1]}."))
     index = int(order[np.abs(z_mm - middle).argmin()])
-    return Level(index, float(grid.z_mm[index]), "mask", tuple(flags), (low, high), vertebrae_z_mm={"L3": middle})
+    level = Level(index, float(grid.z_mm[index]), "mask", tuple(flags), (low, high))
+    return name_level(stack, replace(level, vertebrae_z_mm={"L3": middle}, vertebra="L3"))
 
 
-def _label_of_l3(labels: np.ndarray, file: Path) -> int:
+def _label_of_l3(labels: np.ndarray, file: Path, scheme: str | None) -> int:
+    label = VERTEBRA_SCHEMES[parse_vertebra_scheme(scheme or _USUAL_SCHEME)]
     present = {int(value) for plane in labels for value in np.unique(plane[plane != 0])}
-    if _L3_LABEL in present:
-        return _L3_LABEL
+    if label in present:
+        return label
     if present in ({1}, {255}):
         return present.pop()
-    found = f"has no label {_L3_LABEL}, which is L3 in a multi-label file" if present else "is empty"
+    found = f"has no label {label}, which is L3 in a multi-label file" if present else "is empty"
     raise InputError(f"{file}: within the scan the mask {found}. The scan may not reach L3, or the mask is another's.")
 
 
