@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
+from segcert.certainty.summary import Summary
 from segcert.flags import Flag
-
-if TYPE_CHECKING:
-    from segcert.certainty.summary import Summary
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +21,7 @@ class Slab:
         extra: further maps, by the name of their file, such as `mutual_information`.
         votes: the labels of each member of an ensemble.
         flags: what was noticed in reading or segmenting these slices.
+        channels: for overlapping labels, each channel's own summary of two classes.
     """
 
     summary: Summary
@@ -30,3 +29,24 @@ class Slab:
     extra: dict[str, np.ndarray] = field(default_factory=dict)
     votes: Sequence[np.ndarray] = ()
     flags: tuple[Flag, ...] = ()
+    channels: Mapping[str, Summary] = field(default_factory=dict)
+
+    @classmethod
+    def of_channels(
+        cls, channels: Mapping[str, Summary], image: np.ndarray | None, paint: Sequence[int] | None = None, **more: Any
+    ) -> Slab:
+        """For independent sigmoids. Each channel paints its label in turn, and a voxel is as sure as its least sure.
+
+        With an ensemble, each of `votes` is (channel, slice, row, column).
+        """
+        paint = paint or range(1, len(channels) + 1)
+        first = next(iter(channels.values()))
+        labels, rival = np.zeros((2, *first.mcc.shape), np.min_scalar_type(max(paint)))
+        least = {name: getattr(first, name).copy() for name in ("mcc", "entropy", "top", "second")}
+        for label, channel in zip(paint, channels.values(), strict=True):
+            labels[channel.labels > 0] = label
+            weaker = channel.mcc <= least["mcc"]
+            rival[weaker] = (channel.labels[weaker] == 0) * label
+            for name, values in least.items():
+                np.copyto(values, getattr(channel, name), where=weaker)
+        return cls(Summary(labels=labels, runner_up=rival, **least), image, channels=channels, **more)

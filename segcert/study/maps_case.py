@@ -18,10 +18,10 @@ from segcert.io.geometry import voxel_size_mm
 from segcert.io.nifti import write_nifti
 from segcert.io.probabilities.finding import ProbabilityCase
 from segcert.io.volume import Grid
+from segcert.models.saved.placed import CaseInput, read_case
 from segcert.report.section import Maps, fullest_slice
 from segcert.result import Result, new_result
 from segcert.study.exports import even_runs
-from segcert.study.maps_inputs import CaseInput, read_case
 from segcert.study.maps_options import MapsOptions
 from segcert.tasks.body.measure import slice_depths_mm
 

@@ -19,8 +19,8 @@ from segcert.io.probabilities.finding import ProbabilityCase
 from segcert.io.probabilities.placing import Placement
 from segcert.io.sources import blaming
 from segcert.io.volume import Grid, Stack
+from segcert.models.saved.folding import Member, read_members
 from segcert.study.maps_options import MapsOptions
-from segcert.study.maps_reading import Member, read_members
 
 # Resampling can leave a rim of voxels outside the image. Far more than that, and it is another image.
 _FULLY_COVERED, _BARELY_COVERED = 0.9, 0.1

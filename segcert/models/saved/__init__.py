@@ -1,0 +1,1 @@
+"""Saved probabilities as a model: files that any other program wrote."""
