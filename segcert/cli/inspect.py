@@ -2,33 +2,51 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+if TYPE_CHECKING:
+    from segcert.tasks.body.listing import InspectedCase
+
 
 def inspect(
-    inputs: Annotated[
-        list[Path], typer.Argument(metavar="INPUT...", help="DICOM folders, zip archives or image files.")
-    ],
+    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", help="DICOM folders, archives or image files.")],
     series: Annotated[
         str | None, typer.Option(help="As in infer: a series number, UID or description, or a stack's id.")
     ] = None,
     z: Annotated[float | None, typer.Option(metavar="MM", help="As in infer: prefer stacks that reach this z.")] = None,
 ) -> None:
     """List every study and stack, which one infer would use, and why not the others. Reads only headers."""
-    from segcert.io.cases import survey
-    from segcert.tasks.body.listing import describe_case
+    from segcert.tasks.body import listing
 
-    found = survey(inputs)
-    usable = 0
-    for case in found.cases:
-        lines, can_be_used = describe_case(case, series=series, z=z)
-        usable += can_be_used
-        typer.echo("\n".join(lines) + "\n")
+    found = listing.inspect(inputs, series=series, z=z)
+    lines = [line for case in found.cases for line in _lines(case)]
     if found.passed_over:
-        typer.echo("Passed over: " + ", ".join(f"{count} x {kind}" for kind, count in found.passed_over.most_common()))
-    typer.echo(f"{len(found.cases)} case(s), {usable} with a stack to use.")
+        lines.append("Passed over: " + ", ".join(f"{count} x {kind}" for kind, count in found.passed_over.items()))
+    lines += [f"  might be a scan: {path}: {why}" for path, why in found.unread.items()]
+    usable = sum(case.error is None for case in found.cases)
+    lines.append(f"{len(found.cases)} case(s), {usable} with a stack to use.")
+    for line in lines:
+        typer.echo("".join(char if char.isprintable() else "?" for char in line))
     if usable < len(found.cases):
         raise typer.Exit(1 if usable else 2)
+
+
+def _lines(case: InspectedCase) -> Iterator[str]:
+    known = {"PatientID": case.patient_id, "study date": case.study_date}
+    details = [f"{key} {value}" for key, value in known.items() if value]
+    yield case.name
+    yield "  " + ", ".join([case.path, *details, f"{case.file_count} file(s)"])
+    for stack in case.stacks:
+        named = f"series {stack.id}: " if stack.id else ""
+        yield f"  {'use' if stack.chosen else 'skip':<5}{named}{stack.description}"
+        if stack.reason:
+            yield f"       {stack.reason}"
+    yield from (f"  damaged: {fault}" for fault in case.damaged)
+    yield from (f"  note: {flag.message}" for flag in case.flags)
+    if case.error:
+        yield f"  cannot be used: {case.error}"
+    yield ""

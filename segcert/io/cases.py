@@ -8,38 +8,22 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
-from typing import Literal
 
 from segcert.errors import InputError
+from segcert.io.dicom.dicom_study import DicomStudy
 from segcert.io.dicom.headers import Header, HeaderReader
-from segcert.io.dicom.study import Study
-from segcert.io.images import ImageStack, open_image
+from segcert.io.images import ImageFile, open_image
 from segcert.io.itk_data import find_data
 from segcert.io.naming import Claim, claim_for_file, claim_for_folder, settle
+from segcert.io.person import Person
 from segcert.io.search import OTHER_ARCHIVES, LoneFile, Search, StudyFiles
 from segcert.io.sources import Source
 from segcert.io.volume import ScanInfo, Stack
 
 Paths = Iterable[str | os.PathLike[str]] | str | os.PathLike[str]
-
-
-@dataclass(frozen=True)
-class Person:
-    """What the headers say of a case's patient; None where they are silent. Name and birth date are never written.
-
-    Attributes:
-        birth_date: as YYYY-MM-DD.
-        age_years: on the day of the study.
-        identity_removed: the headers say that they were de-identified.
-    """
-
-    name: str | None = field(default=None, repr=False)
-    birth_date: str | None = field(default=None, repr=False)
-    sex: Literal["male", "female"] | None = None
-    age_years: float | None = None
-    identity_removed: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,14 +42,15 @@ class Case:
     is_dicom: bool = False
     patient_id: str | None = None
     study_date: str | None = None
-    person: Person = Person()
+    study_uid: str | None = None
+    person: Person = field(default_factory=Person)
     fault: str | None = None
     _headers: tuple[Header, ...] = field(default=(), repr=False)
 
     @property
     def info(self) -> ScanInfo:
         """What is known without opening the case, so that a failed one can be joined to clinical data too."""
-        return ScanInfo(source=self.path, patient_id=self.patient_id, study_date=self.study_date)
+        return ScanInfo(self.path, self.patient_id, self.study_date, self.study_uid)
 
     @property
     def fingerprint(self) -> str:
@@ -74,27 +59,45 @@ class Case:
         return hashlib.sha256(ascii(listing).encode()).hexdigest()[:32]
 
     def open(self, series: str | int | None = None, *, z: float | None = None) -> Stack:
-        """The stack best suited to L3, among those of `series` that reach `z`. No voxel is decoded yet."""
-        if self.fault:
-            raise InputError(self.fault)
-        return self.study().open(series, z) if self.is_dicom else ImageStack(open_image(self.files[0]))
+        from segcert.tasks.body.scan import open_case
+
+        return open_case(self, series, z=z)
 
     def alternatives(self) -> list[str]:
-        """Values of `series` for the next best stacks, for when the best one turns out not to reach L3."""
-        return self.study().alternatives() if self.is_dicom else []
+        from segcert.tasks.body.scan import other_series
 
-    def study(self) -> Study:
+        return other_series(self)
+
+    def image(self) -> ImageFile:
+        """The header of a case that is not DICOM."""
+        if self.fault:
+            raise InputError(self.fault)
+        return open_image(self.files[0])
+
+    def study(self) -> DicomStudy:
         """All the stacks of a DICOM case."""
-        kept, reader = {header.source: header for header in self._headers}, HeaderReader()
-        return Study(self.path, [kept.get(file) or reader.read(file) for file in self.files])
+        return _study_of(self)
+
+
+# A case may be opened several times in a row, for one series after another.
+@lru_cache(maxsize=1)
+def _study_of(case: Case) -> DicomStudy:
+    kept, reader = {header.source: header for header in case._headers}, HeaderReader()
+    return DicomStudy(case.path, [kept.get(file) or reader.read(file) for file in case.files])
 
 
 @dataclass
-class Findings:
-    """The cases in some inputs, and how many files of each other kind were passed over."""
+class Inventory:
+    """What some inputs hold.
+
+    Attributes:
+        passed_over: how many files of each kind belong to no case.
+        unread: by path, why each of those that might be a scan was not read.
+    """
 
     cases: list[Case]
     passed_over: Counter[str]
+    unread: dict[str, str]
 
 
 def find_cases(paths: Paths, *, skip: Paths = (), progress: Callable[[], None] | None = None) -> list[Case]:
@@ -109,7 +112,7 @@ def find_cases(paths: Paths, *, skip: Paths = (), progress: Callable[[], None] |
     return survey(paths, skip=skip, progress=progress).cases
 
 
-def survey(paths: Paths, *, skip: Paths = (), progress: Callable[[], None] | None = None) -> Findings:
+def survey(paths: Paths, *, skip: Paths = (), progress: Callable[[], None] | None = None) -> Inventory:
     """As `find_cases`, with what was passed over."""
     roots = sorted({_normalise(path) for path in _listed(paths)})
     if not roots:
@@ -127,7 +130,7 @@ def survey(paths: Paths, *, skip: Paths = (), progress: Callable[[], None] | Non
     found = [*map(_lone_case, lone_files), *(_study_case(study, key) for key, study in search.studies.items())]
     names = settle([claim for _, claim in found])
     cases = [replace(case, name=name) for (case, _), name in zip(found, names, strict=True)]
-    return Findings(sorted(cases, key=lambda case: case.name), +search.passed_over)
+    return Inventory(sorted(cases, key=lambda case: case.name), +search.passed_over, search.unread)
 
 
 def _listed(paths: Paths) -> Iterable[str | os.PathLike[str]]:
@@ -144,8 +147,8 @@ def _normalise(path: str | os.PathLike[str]) -> Path:
 
 def _why_empty(root: Path, held: Counter[str]) -> str:
     kinds = ", ".join(f"{count} x {kind}" for kind, count in held.most_common(3))
-    found = f"no CT found, only {kinds}" if held else "no CT found: it is empty"
-    return f"{root}: {found}. Give DICOM files, a zip of them, or NIfTI, NRRD or MHA."
+    found = f"no scan found, only {kinds}" if held else "no scan found: it is empty"
+    return f"{root}: {found}. Give DICOM files, an archive of them, or NIfTI, NRRD or MHA."
 
 
 def _lone_case(file: LoneFile) -> tuple[Case, Claim]:
@@ -172,6 +175,8 @@ def _study_case(study: StudyFiles, key: tuple[str, str]) -> tuple[Case, Claim]:
         is_dicom=True,
         patient_id=study.series.patient_id or None,
         study_date=study.series.study_date,
+        study_uid=study.series.study_uid or None,
+        person=study.person,
         _headers=(*study.headers, *study.strays) if len(study.headers) == len(study.files) else tuple(study.strays),
     )
     if path == paths[0]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from segcert.io.dicom.elements import uid_name
 from segcert.io.dicom.headers import Header, HeaderReader, Series
 from segcert.io.images import IMAGE_SUFFIXES
+from segcert.io.person import Person
 from segcert.io.sources import Source, Unreadable, walk
 
 OTHER_ARCHIVES = (".tar", ".tgz", ".tar.gz", ".tar.xz", ".tar.bz2", ".7z", ".rar", ".iso", ".dcm.gz")
@@ -33,6 +34,7 @@ class StudyFiles:
 
     root: str
     series: Series
+    person: Person
     files: list[Source] = field(default_factory=list)
     headers: list[Header] = field(default_factory=list)
     ct_files: list[Source] = field(default_factory=list)
@@ -55,6 +57,7 @@ class Search:
         self.studies: dict[tuple[str, str], StudyFiles] = {}
         self.lone_files: list[LoneFile] = []
         self.passed_over: Counter[str] = Counter()
+        self.unread: dict[str, str] = {}
         self._skip, self._progress = skip, progress
         self._reader = HeaderReader()
         self._seen: set[str] = set()
@@ -75,6 +78,8 @@ class Search:
                     self.lone_files.append(LoneFile(source, str(root), str(item)))
                 elif kind := self._add_file(source, str(root)):
                     passed[kind] += 1
+                    if source.name.lower().endswith(OTHER_ARCHIVES):
+                        self.unread[path] = kind
             useful = useful or kind is None
         self.passed_over += passed
         return None if useful else passed
@@ -121,7 +126,8 @@ class Search:
             return "archive that is not zip (unpack it first)" if name.endswith(OTHER_ARCHIVES) else _OTHER_FILE
         # With no study UID, files belong together only if they share a series or, failing that, a folder.
         key = series.patient_key, series.study_uid or series.uid or source.folder
-        study = self.studies.get(key) or self.studies.setdefault(key, StudyFiles(root, series))
+        study = self.studies.get(key) or self.studies.setdefault(key, StudyFiles(root, series, series.person))
+        study.person = study.person.completed_by(series.person)
         study.files.append(source)
         if len(self._seen) <= _MOST_HEADERS_KEPT:
             study.headers.append(header)

@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 import io
-import json
 import os
 import shutil
 import tempfile
 import zipfile
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from segcert.errors import InputError
 from segcert.io.limits import MAX_ARCHIVE_BYTES, MAX_ARCHIVE_DEPTH, MAX_MEMBER_BYTES
+from segcert.io.own_results import RECORD_NAME, ResultListing, read_listing
 
-_RESULT = "result.json"
-_OUTPUT_SUFFIXES = (".nii.gz", ".nii", ".nrrd")
 _SYSTEM_FOLDERS = {"__macosx", "$recycle.bin", "system volume information", "lost+found", "@eadir"}
 
 
@@ -120,6 +118,7 @@ def walk(root: Path, skip: Collection[str] = ()) -> Iterator[Source | Unreadable
 
 def _walk_folder(root: str, skip: Collection[str]) -> Iterator[Source | Unreadable]:
     pending, seen = [root], set(skip) - {os.path.realpath(root)}
+    results: dict[str, ResultListing] = {}
     while pending:
         folder = pending.pop()
         if (real := os.path.realpath(folder)) in seen:
@@ -130,12 +129,9 @@ def _walk_folder(root: str, skip: Collection[str]) -> Iterator[Source | Unreadab
         except OSError as error:
             yield Unreadable(Source(folder, 0, 0), cause_of(error))
             continue
-        result = "".join(_read_result(entry.path) for entry in entries if entry.name == _RESULT)
-        folders = []
+        folders, files = [], []
         for entry in entries:
-            # A result may share a folder with its input, which it then names.
-            is_output = result and entry.name.endswith(_OUTPUT_SUFFIXES) and not _is_named_in(result, entry.path)
-            if is_output or _is_hidden(entry.name):
+            if _is_hidden(entry.name):
                 continue
             try:
                 if entry.is_dir():
@@ -146,7 +142,11 @@ def _walk_folder(root: str, skip: Collection[str]) -> Iterator[Source | Unreadab
                 yield Unreadable(Source(entry.path, 0, 0), cause_of(error))
                 continue
             if entry.is_file():
-                yield from _expand(Source(entry.path, status.st_size, status.st_mtime_ns))
+                files.append(Source(entry.path, status.st_size, status.st_mtime_ns))
+                _note_result(files[-1], results)
+        for file in files:
+            if not _is_result(file, results):
+                yield from _expand(file)
         pending += reversed(folders)
 
 
@@ -154,18 +154,20 @@ def _is_hidden(name: str) -> bool:
     return (name.startswith(".") and name not in (".", "..")) or name.lower() in _SYSTEM_FOLDERS
 
 
-def _read_result(path: str) -> str:
-    """The text of a result that segcert wrote; empty for any other file."""
-    try:
-        with Path(path).open(encoding="utf-8", errors="replace") as file:
-            text = file.read(2**20)
-    except OSError:
-        return ""
-    return text if '"format_version"' in text else ""
+def _note_result(source: Source, results: dict[str, ResultListing]) -> None:
+    """If the file is the record of a result, keeps what it lists under its folder."""
+    if source.name == RECORD_NAME:
+        with suppress(OSError), source.open() as file:
+            if listing := read_listing(file):
+                results[source.folder] = listing
 
 
-def _is_named_in(result: str, path: str) -> bool:
-    return json.dumps(path) in result or json.dumps(path, ensure_ascii=False) in result
+def _is_result(source: Source, results: dict[str, ResultListing]) -> bool:
+    path = folder = str(source)
+    while results and (folder := folder[: max(folder.rfind("/"), folder.rfind("\\"), 0)]):
+        if folder in results:
+            return results[folder].claims(path[len(folder) + 1 :].replace("\\", "/"), path)
+    return False
 
 
 def _expand(source: Source) -> Iterator[Source | Unreadable]:
@@ -200,13 +202,18 @@ def _list_archive(archive: Source, budget: list[int]) -> list[Source | Unreadabl
     if len(names) < len(entries):
         raise InputError("the archive holds several files under one name. Export it again.")
     found: list[Source | Unreadable] = []
-    for entry in sorted(entries, key=lambda entry: entry.filename):
-        *folders, name = entry.filename.replace("\\", "/").split("/")
-        is_output = name.endswith(_OUTPUT_SUFFIXES) and "/".join([*folders, _RESULT]) in names
-        if is_output or any(map(_is_hidden, [*folders, name])):
+    members = [
+        archive._replace(size=entry.file_size, members=(*archive.members, entry.filename))
+        for entry in sorted(entries, key=lambda entry: entry.filename)
+        if not any(map(_is_hidden, entry.filename.replace("\\", "/").split("/")))
+    ]
+    results: dict[str, ResultListing] = {}
+    for member in members:
+        _note_result(member, results)
+    for member in members:
+        if _is_result(member, results):
             continue
-        member = archive._replace(size=entry.file_size, members=(*archive.members, entry.filename))
-        if not entry.filename.lower().endswith(".zip"):
+        if not member.name.lower().endswith(".zip"):
             found.append(member)
             continue
         try:

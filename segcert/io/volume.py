@@ -149,14 +149,22 @@ class Grid:
         return replace(self, origins_lps=self.origins_lps[list(indices)])
 
     def index_at(self, z_mm: float) -> int:
-        """The slice whose centre is nearest to `z_mm`, which must lie within the scan."""
+        """The slice whose centre is nearest to `z_mm`, which must lie within the scan and not in a gap."""
         centres = self.z_mm
         reach = max(self.lone_step_mm / 2, 0.5)
         if not centres.min() - reach <= z_mm <= centres.max() + reach:
             raise InputError(
                 f"z = {z_mm:g} mm is outside the scan, whose slices run from {centres.min():g} to {centres.max():g} mm."
             )
-        return int(np.argmin(np.abs(centres - z_mm)))
+        index = int(np.argmin(np.abs(centres - z_mm)))
+        # One missing slice leaves its neighbours a step away, which is still near enough.
+        if abs(centres[index] - z_mm) > 1.01 * self.lone_step_mm:
+            for low, high in self.gaps_mm():
+                if low < z_mm < high:
+                    raise InputError(
+                        f"z = {z_mm:g} mm lies in a gap: the scan has no slices between {low:g} and {high:g} mm."
+                    )
+        return index
 
     @property
     def display_spacing_mm(self) -> tuple[float, float]:

@@ -25,7 +25,8 @@ def read_mapping(path: Path, example: str) -> list[Entry]:
     try:
         if path.stat().st_size > _MAX_BYTES:
             raise InputError(f"{path}: over 1 MiB, so not a file of settings. Check the path.")
-        document = yaml.compose(path.read_bytes(), Loader=yaml.SafeLoader)
+        # PyYAML refuses tabs that YAML and JSON allow.
+        document = yaml.compose(path.read_bytes().replace(b"\t", b" "), Loader=yaml.SafeLoader)
     except OSError as error:
         raise InputError(f"{path}: cannot read this file ({error.strerror}). Check the path.") from error
     except yaml.YAMLError as error:

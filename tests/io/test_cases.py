@@ -12,7 +12,7 @@ from pydicom.fileset import FileSet
 from segcert.errors import InputError
 from segcert.io import search
 from segcert.io.cases import find_cases, survey
-from segcert.tasks.body.scan import read_scan
+from segcert.tasks.body.scan import open_case, read_scan
 from tests.io.helpers import as_nifti, assert_same_anatomy, codes, make_scan, positions, save, slices_of
 
 
@@ -28,7 +28,7 @@ def outcomes(folder):
     found = {}
     for case in find_cases(folder):
         try:
-            found[case.name] = len(case.open().read().voxels)
+            found[case.name] = len(open_case(case).read().voxels)
         except InputError as error:
             found[case.name] = str(error)
     return found
@@ -51,7 +51,7 @@ def test_a_patient_cd(tmp_path):
     found = survey(disc)
     (case,) = found.cases
     assert case.name == "disc"
-    assert_same_anatomy(case.open().read(), scan)
+    assert_same_anatomy(open_case(case).read(), scan)
     assert found.passed_over["Media Storage Directory"] == found.passed_over["RT Structure Set"] == 1
     assert_same_anatomy(read_scan(disc / "DICOMDIR"), scan)
 
@@ -70,7 +70,7 @@ def test_patients_with_one_study_uid_stay_apart(tmp_path):
 
 def test_the_files_of_a_series_given_one_by_one(tmp_path):
     (case,) = find_cases(save(slices_of(patient(1)), tmp_path / "liver"))
-    assert case.name == "liver" and case.open().grid.shape[0] == 2
+    assert case.name == "liver" and open_case(case).grid.shape[0] == 2
 
 
 def test_names_come_from_paths_and_survive_additions_and_moves(tmp_path):
@@ -140,11 +140,51 @@ def test_files_that_only_seem_to_be_dicom_do_not_fail_a_series(tmp_path):
     assert [(flag.code, flag.serious) for flag in read_scan(tmp_path).flags] == [("damaged_file", False)]
 
 
-def test_an_input_that_shares_a_folder_with_its_result_is_still_found(tmp_path):
-    for name in ("ct.nii.gz", "scan.nii.gz"):
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_input_that_shares_a_folder_with_its_result_is_still_found(tmp_path, version):
+    (tmp_path / "T12").mkdir()
+    masks = ("corrected_1a.nii.gz", "labels.kept1.nii.gz", "mine.nii", "T12/mine.nii")
+    for name in ("ct.nii.gz", "T12/ct.nii.gz", "scan.nii.gz", *masks):
         as_nifti(patient(1)).to_filename(tmp_path / name)
-    (tmp_path / "result.json").write_text(json.dumps({"format_version": 1, "source": str(tmp_path / "scan.nii.gz")}))
+    save(slices_of(patient(2, 1)), tmp_path, "ct.dcm")
+    source = str(tmp_path / "scan.nii.gz") if version == 1 else "scan.nii.gz"
+    files = {name: {} for name in ("ct.nii.gz", "T12/ct.nii.gz", "ct.dcm")}
+    record = {"format_version": version, "series": {"source": source}, "files": files}
+    (tmp_path / "result.json").write_text(json.dumps(record))
     assert names(tmp_path) == ["scan"]
+
+
+def test_a_released_study_holds_no_scan(released):
+    assert names(released / "study", released / "scans")[:-1] == ["p0", "p1", "p2", "p3", "p4"]
+    with pytest.raises(InputError, match="no scan found"):
+        find_cases(released / "maps")
+
+
+@pytest.mark.parametrize(
+    ("attributes", "age"),
+    [
+        ({"PatientAge": "018M"}, 1.5),
+        ({"PatientAge": "067Y", "PatientBirthDate": "19500101"}, 67),
+        ({"PatientBirthDate": "20020131"}, 18),
+        ({"PatientAge": "000Y", "PatientBirthDate": "19690731"}, 50.5),
+        ({"PatientBirthDate": "19000101"}, None),
+        ({"PatientBirthDate": "20200131"}, None),
+    ],
+    ids=str,
+)
+def test_the_age_on_the_day_of_the_study(tmp_path, attributes, age):
+    save(slices_of(patient(1), **attributes), tmp_path)
+    assert find_cases(tmp_path)[0].person.age_years == age
+
+
+def test_the_person_is_known_and_not_shown(tmp_path):
+    who = {"PatientName": "Müller^Jörg", "PatientBirthDate": "19500607", "PatientIdentityRemoved": "NO"}
+    save(slices_of(patient(1), SpecificCharacterSet="ISO_IR 100", PatientSex="F", **who), tmp_path)
+    (case,) = find_cases(tmp_path)
+    person = case.person
+    assert (person.name, person.birth_date, person.sex) == ("Müller^Jörg", "1950-06-07", "female")
+    assert case.study_uid == "1.2.1.1" and not person.identity_removed
+    assert "Jörg" not in repr(case) + repr(open_case(case)) and "1950-06" not in repr(case)
 
 
 def test_own_results_are_not_input(tmp_path):
@@ -175,7 +215,7 @@ def test_cases_pickle_with_or_without_their_headers(tmp_path, monkeypatch, most_
     for number in range(3):
         save(slices_of(patient(number)), tmp_path / str(number))
     for number, case in enumerate(pickle.loads(pickle.dumps(find_cases(tmp_path)))):
-        assert_same_anatomy(case.open().read(), patient(number))
+        assert_same_anatomy(open_case(case).read(), patient(number))
 
 
 def test_read_scan_takes_one_case(tmp_path):
@@ -202,7 +242,7 @@ def test_discovery_imports_nothing_heavy():
 )
 def test_real_series(shared_data, real_series, name, slices, l3_z, flags):
     (case,) = find_cases(real_series(name))
-    assert case.name == name and case.open().grid.shape == (slices, 512, 512)
+    assert case.name == name and open_case(case).grid.shape == (slices, 512, 512)
     scan = read_scan(real_series(name), z=l3_z, series="4:3" if name == "hcc011" else None)
     reference = read_scan(shared_data / f"slices/images/{name}_l3.nii.gz")
     assert codes(scan) == flags

@@ -7,7 +7,7 @@ from pydicom import uid
 from segcert.errors import InputError
 from segcert.io import sources
 from segcert.io.cases import find_cases
-from segcert.tasks.body.scan import read_scan
+from segcert.tasks.body.scan import open_case, read_scan
 from tests.io.helpers import as_nifti, assert_same_anatomy, in_syntax, make_scan, save, slices_of
 
 
@@ -40,7 +40,7 @@ def test_image_files_in_an_archive(tmp_path):
     (tmp_path / "all.zip").write_bytes(zipped({"x/a.nii.gz": image, "b.nii.gz": image, **results}))
     cases = find_cases(tmp_path / "all.zip")
     assert [case.name for case in cases] == ["a", "b"]
-    assert_same_anatomy(cases[0].open().read(), make_scan())
+    assert_same_anatomy(open_case(cases[0]).read(), make_scan())
 
 
 @pytest.mark.parametrize("prefix", ["../../up/", "/root/", "..\\..\\up\\"])
@@ -49,7 +49,7 @@ def test_paths_in_an_archive_lead_nowhere(tmp_path, prefix):
     before = set(tmp_path.rglob("*"))
     (case,) = find_cases(tmp_path / "a.zip")
     assert case.name in ("up", "root")
-    assert_same_anatomy(case.open().read(), make_scan())
+    assert_same_anatomy(open_case(case).read(), make_scan())
     assert set(tmp_path.rglob("*")) == before
 
 

@@ -34,5 +34,6 @@ def write_capture(path: str | os.PathLike[str], stack: Stack, index: int, png_pa
         capture.copy_patient_and_study_information(source)
         capture.SourceImageSequence = [refer_to(frame, Dataset())]
         capture.DerivationDescription = RESEARCH_ONLY
-        capture.BodyPartExamined = "ABDOMEN"
+        # Without a body part or a laterality, the object is not valid.
+        capture.Laterality = ""
         capture.save_as(path)

@@ -12,6 +12,7 @@ from pydicom import Dataset, uid
 from segcert.errors import InputError
 from segcert.io.dicom.elements import Parsed, numbers, optional_number, parse, raw, tag_of, text, uid_name
 from segcert.io.limits import check_size
+from segcert.io.person import Person, iso_date
 from segcert.io.sources import Source, cause_of
 
 CT_CLASSES = (uid.CTImageStorage, uid.EnhancedCTImageStorage, uid.LegacyConvertedEnhancedCTImageStorage)
@@ -22,7 +23,8 @@ _SERIES_KEYWORDS = [
     "PatientID", "ContrastBolusAgent", "BodyPartExamined", "SliceThickness", "KVP", "ConvolutionKernel",
     "StudyInstanceUID", "SeriesInstanceUID", "SeriesNumber", "FrameOfReferenceUID", "SamplesPerPixel",
     "PhotometricInterpretation", "Rows", "Columns", "BitsAllocated", "BitsStored", "HighBit", "PixelRepresentation",
-    "PixelPaddingValue", "PixelPaddingRangeLimit", "RescaleType", "LossyImageCompression",
+    "PixelPaddingValue", "PixelPaddingRangeLimit", "RescaleType", "LossyImageCompression", "PatientBirthDate",
+    "PatientSex", "PatientAge", "PatientIdentityRemoved",
 ]  # fmt: skip
 _FRAME_KEYWORDS = [
     "SOPInstanceUID", "AcquisitionTime", "AcquisitionNumber", "InstanceNumber", "ImagePositionPatient",
@@ -43,6 +45,7 @@ class Series(NamedTuple):
 
     patient_key: str
     patient_id: str
+    person: Person
     study_uid: str
     study_date: str | None
     uid: str
@@ -197,17 +200,25 @@ def _flatten(base: Dataset, *groups: Dataset) -> Dataset:
 
 
 def _series(dataset: Dataset, sop_class: str) -> Series:
-    patient_id = _words(dataset, "PatientID")
-    date = re.fullmatch(r"(\d{4})\D?(\d\d)\D?(\d\d)", text(dataset, "StudyDate"))
+    # Before the name is converted, which changes its text.
+    patient_id, name_hash = _words(dataset, "PatientID"), hashlib.sha256(text(dataset, "PatientName").encode())
     number, thickness = optional_number(dataset, "SeriesNumber"), optional_number(dataset, "SliceThickness")
     agent = text(dataset, "ContrastBolusAgent").upper()
     without = agent in ("NONE", "NO", "0", "NATIVE", "NATIV")
     image_type = text(dataset, "FrameType") or text(dataset, "ImageType")
     return Series(
-        patient_key=patient_id or hashlib.sha256(text(dataset, "PatientName").encode()).hexdigest(),
+        patient_key=patient_id or name_hash.hexdigest(),
         patient_id=patient_id,
+        person=Person.from_dicom(
+            name=_words(dataset, "PatientName"),
+            born=text(dataset, "PatientBirthDate"),
+            sex=text(dataset, "PatientSex"),
+            age=text(dataset, "PatientAge"),
+            studied=text(dataset, "StudyDate"),
+            removed=text(dataset, "PatientIdentityRemoved"),
+        ),
         study_uid=text(dataset, "StudyInstanceUID"),
-        study_date="-".join(date.groups()) if date else None,
+        study_date=iso_date(text(dataset, "StudyDate")),
         uid=text(dataset, "SeriesInstanceUID"),
         number=None if number is None else int(number),
         description=_words(dataset, "SeriesDescription"),
@@ -227,7 +238,9 @@ def _series(dataset: Dataset, sop_class: str) -> Series:
 def _words(dataset: Dataset, keyword: str) -> str:
     """Text in the file's character set, without control characters."""
     value = dataset.get(keyword) or ""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", "\\".join(value) if hasattr(value, "append") else str(value)).strip()
+    return re.sub(
+        r"[\x00-\x1f\x7f-\x9f]", " ", "\\".join(map(str, value)) if hasattr(value, "append") else str(value)
+    ).strip()
 
 
 def _pixel_format(dataset: Dataset, syntax: str) -> PixelFormat:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import highdicom as hd
 import numpy as np
@@ -12,6 +12,7 @@ from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
 from segcert import __version__
+from segcert.io.dicom.coding import SegmentCoding
 from segcert.io.dicom.derived import RESEARCH_ONLY, as_dicom, new_series, patient_and_study, quietly, refer_to
 from segcert.io.dicom.headers import Frame
 from segcert.io.dicom.series import decimals, plane_attributes
@@ -20,18 +21,9 @@ from segcert.io.dicom.stack import DicomStack
 from segcert.io.volume import Stack
 
 _SERIES_NUMBER_OFFSET = 8000
-_TISSUE = Code("85756007", "SCT", "Tissue")
-_SKELETAL_MUSCLE = Code("127954009", "SCT", "Skeletal muscle")
-_BORDER = Code("309825002", "SCT", "Spatial and Relational Concept"), Code("57183005", "SCT", "Edge"), None
-
-# The category, the type and any region of each tissue. Intermuscular fat is coded as fat within muscle.
-_CODES = {
-    "muscle": (_TISSUE, _SKELETAL_MUSCLE, None),
-    "vat": (_TISSUE, Code("RID50365", "RADLEX", "Visceral fat"), None),
-    "sat": (_TISSUE, Code("67769002", "SCT", "Subcutaneous adipose tissue"), None),
-    "imat": (_TISSUE, Code("55603005", "SCT", "Adipose tissue"), _SKELETAL_MUSCLE),
-}
-_COLOURS = {"muscle": (213, 94, 0), "vat": (240, 228, 66), "sat": (86, 180, 233), "imat": (0, 158, 115)}
+_BORDER = SegmentCoding(
+    ("57183005", "SCT", "Edge"), (255, 176, 0), category=("309825002", "SCT", "Spatial and Relational Concept")
+)
 
 
 def write_seg(
@@ -41,10 +33,14 @@ def write_seg(
     labels: np.ndarray,
     borders: np.ndarray,
     class_names: Sequence[str],
+    *,
+    codings: Mapping[str, SegmentCoding] | None = None,
+    corrected: bool = False,
 ) -> None:
     """Writes a binary segment for each class but 0, numbered as the class is, and a last one for the borders.
 
-    `labels` and `borders` are (slice, row, column), for the slices `indices` of a DICOM stack.
+    `labels` and `borders` are (slice, row, column), for the slices `indices` of a DICOM stack. A class that
+    `codings` does not name is plain tissue. `corrected` says that a person changed the model's labels.
     """
     source = as_dicom(stack)
     if not labels.shape == borders.shape == source.grid.take(indices).shape:
@@ -57,14 +53,14 @@ def write_seg(
     with quietly():
         images = _stand_ins(source, indices)
         descriptions = [
-            _describe(number, name, _CODES.get(name, (_TISSUE, _TISSUE, None)))
+            _describe(number, name, (codings or {}).get(name, SegmentCoding()), corrected)
             for number, name in enumerate(class_names[1:], 1)
         ]
         segmentation = hd.seg.Segmentation(
             source_images=images,
             pixel_array=masks,
             segmentation_type=hd.seg.SegmentationTypeValues.BINARY,
-            segment_descriptions=[*descriptions, _describe(len(class_names), "borders", _BORDER)],
+            segment_descriptions=[*descriptions, _describe(len(class_names), "borders", _BORDER, corrected=False)],
             device_serial_number="none",
             content_label="SEGCERT",
             content_description=RESEARCH_ONLY,
@@ -74,21 +70,20 @@ def write_seg(
         segmentation.save_as(path)
 
 
-def _describe(number: int, name: str, coded: tuple[Code, Code, Code | None]) -> hd.seg.SegmentDescription:
-    category, kind, region = coded
+def _describe(number: int, name: str, coding: SegmentCoding, corrected: bool) -> hd.seg.SegmentDescription:
     description = hd.seg.SegmentDescription(
         segment_number=number,
         segment_label=name.replace("\\", "/")[:64],
-        segmented_property_category=category,
-        segmented_property_type=kind,
-        anatomic_regions=[region] if region else None,
-        algorithm_type=hd.seg.SegmentAlgorithmTypeValues.AUTOMATIC,
+        segmented_property_category=Code(*coding.category),
+        segmented_property_type=Code(*coding.kind),
+        anatomic_regions=[Code(*coding.region)] if coding.region else None,
+        algorithm_type="SEMIAUTOMATIC" if corrected else "AUTOMATIC",
         algorithm_identification=hd.AlgorithmIdentificationSequence(
             name="segcert", version=__version__, family=codes.DCM.ArtificialIntelligence
         ),
     )
-    if colour := (255, 176, 0) if coded is _BORDER else _COLOURS.get(name):
-        description.RecommendedDisplayCIELabValue = list(hd.color.CIELabColor.from_rgb(*colour).value)
+    if coding.colour:
+        description.RecommendedDisplayCIELabValue = list(hd.color.CIELabColor.from_rgb(*coding.colour).value)
     return description
 
 

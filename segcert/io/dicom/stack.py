@@ -21,6 +21,8 @@ from segcert.io.sources import Source, blaming
 from segcert.io.volume import GAP_RATIO, THICKEST_SLICE_MM, Grid, ScanInfo, Volume
 
 _COSINE_TOLERANCE = 0.02
+_LOCALISER_TYPES = {"LOCALIZER", "SCOUT", "TOPOGRAM", "SURVIEW"}
+_PROJECTION_TYPES = {"MIP", "MINIP", "MIN IP", "MAX_IP", "MIN_IP", "VRT", "PROJECTION IMAGE", "MAXIMUM", "MINIMUM"}
 _SUPINE = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
 
 
@@ -61,6 +63,30 @@ class DicomStack:
         """Whether the direction cosines, if there are any, are two unit vectors at right angles."""
         axes = np.reshape(self.frames[0].orientation or _SUPINE, (2, 3))
         return bool(np.abs(axes @ axes.T - np.eye(2)).max() <= _COSINE_TOLERANCE)
+
+    @property
+    def why_unplaced(self) -> str | None:
+        """Why the voxels have no position, as the end of a sentence that starts with "it"; None if they have."""
+        frame = self.frames[0]
+        if frame.spacing is None or min(frame.spacing) <= 0:
+            return "has no valid PixelSpacing"
+        if None in (frame.position, frame.orientation) and (len(self.frames) > 1 or frame.total > 1):
+            return "has no ImagePositionPatient or ImageOrientationPatient, so its slices cannot be ordered"
+        if not self.has_valid_orientation:
+            return "has an ImageOrientationPatient that is not two unit vectors at right angles"
+        return None
+
+    @property
+    def why_no_scan(self) -> str | None:
+        """As `why_unplaced`, with whatever else makes a stack no volume of measured values."""
+        kinds = set(self.series.image_type)
+        if kinds & _LOCALISER_TYPES:
+            return "is a localiser"
+        if not self.frames[0].pixels.grey:
+            return "is a colour picture"
+        if kinds & _PROJECTION_TYPES:
+            return "is a projection (MIP or the like)"
+        return self.why_unplaced
 
     @cached_property
     def grid(self) -> Grid:

@@ -1,45 +1,97 @@
-"""Describes a case and its stacks in words, from headers alone."""
+"""What is in an export and which stack would be used, from headers alone."""
 
 from __future__ import annotations
+
+from dataclasses import dataclass
 
 from pydicom import uid
 
 from segcert.errors import InputError
-from segcert.io.cases import Case
+from segcert.flags import Flag
+from segcert.io.cases import Case, Paths, survey
 from segcert.io.dicom.elements import uid_name
 from segcert.io.dicom.stack import DicomStack
 from segcert.io.geometry import pixel_size_mm
 from segcert.io.sources import blaming
 from segcert.io.volume import Grid
+from segcert.tasks.body.scan import open_case
+from segcert.tasks.body.series_choice import judge
 
 
-def describe_case(case: Case, *, series: str | None = None, z: float | None = None) -> tuple[list[str], bool]:
-    """Lines that list the case's stacks with the reason for or against each, and whether one can be used."""
-    known = {"PatientID": case.patient_id, "study date": case.study_date}
-    details = [f"{key} {value}" for key, value in known.items() if value]
-    lines = [case.name, "  " + ", ".join([case.path, *details, f"{len(case.files)} file(s)"])]
-    study = case.study() if case.is_dicom else None
+@dataclass(frozen=True)
+class InspectedStack:
+    """A stack, in words. `id` selects it as `series`; an image file has none, and needs no `reason`."""
+
+    id: str | None
+    description: str
+    chosen: bool
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class InspectedCase:
+    """A case and its stacks. `error` says why none can be used, and `damaged` names files that do not matter."""
+
+    name: str
+    path: str
+    patient_id: str | None
+    study_date: str | None
+    file_count: int
+    stacks: tuple[InspectedStack, ...]
+    flags: tuple[Flag, ...]
+    damaged: tuple[str, ...]
+    error: str | None
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """The cases in some inputs.
+
+    Attributes:
+        passed_over: how many files of each kind belong to no case.
+        unread: by path, why each of those that might be a scan was not read.
+    """
+
+    cases: tuple[InspectedCase, ...]
+    passed_over: dict[str, int]
+    unread: dict[str, str]
+
+
+def inspect(inputs: Paths, *, series: str | int | None = None, z: float | None = None) -> Inspection:
+    """Lists every case and stack, with the one that `run_study` would use and the reason against each other.
+
+    Args:
+        inputs: DICOM folders, archives or image files. Only their headers are read.
+        series: a series number, UID or description, or a stack's id.
+        z: prefer stacks that reach this patient z, in mm.
+
+    Raises:
+        InputError: if the inputs hold no case at all.
+    """
+    found = survey(inputs)
+    cases = tuple(_inspect_case(case, series, z) for case in found.cases)
+    return Inspection(cases, dict(found.passed_over.most_common()), found.unread)
+
+
+def _inspect_case(case: Case, series: str | int | None, z: float | None) -> InspectedCase:
     try:
-        stack, error = study.open(series, z) if study else case.open(), None
+        stack, error = open_case(case, series, z=z), None
         if z is not None:
             with blaming(case.path):
                 stack.grid.index_at(z)
     except InputError as caught:
-        stack, error = None, caught
-    if study:
-        best, reasons = study.judge(series, z)
-        for candidate in study.stacks:
-            verdict = "use" if candidate is best and stack else "skip"
-            lines.append(f"  {verdict:<5}series {candidate.id}: {_describe_stack(candidate)}")
-            lines.append(f"       It {reasons[candidate.id]}.")
-        lines += [f"  damaged: {header.source}: {header.fault}" for header in study.damaged if not error]
-    elif stack:
-        lines.append(f"  use  {_describe_grid(stack.grid)}")
-    if stack:
-        lines += [f"  note: {flag.message}" for flag in stack.flags]
-    else:
-        lines.append(f"  cannot be used: {error}")
-    return ["".join(char if char.isprintable() else "?" for char in line) for line in lines], stack is not None
+        stack, error = None, str(caught)
+    stacks, damaged = [InspectedStack(None, _describe_grid(stack.grid), True)] if stack else [], []
+    if case.is_dicom:
+        study = case.study()
+        reasons = judge(study, series, z)[1]
+        stacks = [
+            InspectedStack(item.id, _describe_stack(item), item is stack, f"It {reasons[item.id]}.")
+            for item in study.stacks
+        ]
+        damaged = [] if error else [f"{header.source}: {header.fault}" for header in study.damaged]
+    known = case.name, case.path, case.patient_id, case.study_date, len(case.files)
+    return InspectedCase(*known, tuple(stacks), stack.flags if stack else (), tuple(damaged), error)
 
 
 def _describe_stack(stack: DicomStack) -> str:

@@ -6,29 +6,37 @@ import os
 
 from segcert.errors import InputError
 from segcert.io.cases import Case, find_cases
+from segcert.io.images import ImageStack
 from segcert.io.sources import blaming
 from segcert.io.volume import Stack, Volume
+from segcert.tasks.body.series_choice import alternatives, judge
 
 
 def open_case(case: Case, series: str | int | None = None, *, z: float | None = None) -> Stack:
     """The stack best suited to L3, among those of `series` that reach `z`. No voxel is decoded yet."""
-    return case.open(series, z=z)
+    if not case.is_dicom:
+        return ImageStack(case.image())
+    study = case.study()
+    best, reasons = judge(study, series, z)
+    if best is None:
+        study.refuse(series, reasons, "axial CT")
+    return study.open(best, reasons[best.id], asked=series is not None)
 
 
 def other_series(case: Case) -> list[str]:
     """Values of `series` for the next best stacks, for when the best one turns out not to reach L3."""
-    return case.alternatives()
+    return alternatives(case.study()) if case.is_dicom else []
 
 
 def open_scan(path: str | os.PathLike[str], *, z: float | None = None, series: str | int | None = None) -> Stack:
     """As `read_scan`, but with all the slices, and none decoded yet."""
     cases = find_cases([path])
     if len(cases) == 1:
-        return cases[0].open(series, z=z)
+        return open_case(cases[0], series, z=z)
     if series is not None:
-        holding = [case for case in cases if case.is_dicom and case.study().judge(series)[0]]
+        holding = [case for case in cases if case.is_dicom and judge(case.study(), series)[0]]
         if len(holding) == 1:
-            return holding[0].open(series, z=z)
+            return open_case(holding[0], series, z=z)
     names = ", ".join(case.name for case in cases[:3]) + (", ..." if len(cases) > 3 else "")
     raise InputError(f"{path}: it holds {len(cases)} cases ({names}). Give the folder or file of one.")
 
@@ -50,7 +58,4 @@ def read_scan(path: str | os.PathLike[str], *, z: float | None = None, series: s
         return stack.read()
     with blaming(path):
         index = stack.grid.index_at(z)
-        for low, high in stack.grid.gaps_mm():
-            if low < z < high and abs(stack.grid.z_mm[index] - z) > 1.01 * stack.grid.lone_step_mm:
-                raise InputError(f"z = {z:g} mm lies in a gap: the scan has no slices between {low:g} and {high:g} mm.")
     return stack.read([index])

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
 
 from segcert.errors import InputError
+from segcert.io.dicom.coding import SegmentCoding
 from segcert.io.labels import read_mask
 from segcert.io.sources import blaming
 from segcert.io.volume import Grid
+from segcert.io.yaml_mapping import read_mapping
 from segcert.tasks.body.tissues import IMAT, MUSCLE, OTHER, SAT, TISSUE_NAMES, VAT
 
 Scheme = str | os.PathLike[str] | Mapping[Any, Any]
@@ -27,6 +28,14 @@ SCHEMES: dict[str, dict[int, int]] = {
     "mosamatic": _ALBERTA,
     "totalsegmentator": {0: OTHER, 1: SAT, 2: VAT, 3: MUSCLE, 4: IMAT},
     "moose": {0: OTHER, 1: MUSCLE, 2: SAT, 3: VAT},
+}
+_SKELETAL_MUSCLE = ("127954009", "SCT", "Skeletal muscle")
+# Intermuscular fat is coded as fat within muscle.
+TISSUE_CODINGS = {
+    "muscle": SegmentCoding(_SKELETAL_MUSCLE, (213, 94, 0)),
+    "vat": SegmentCoding(("RID50365", "RADLEX", "Visceral fat"), (240, 228, 66)),
+    "sat": SegmentCoding(("67769002", "SCT", "Subcutaneous adipose tissue"), (86, 180, 233)),
+    "imat": SegmentCoding(("55603005", "SCT", "Adipose tissue"), (0, 158, 115), region=_SKELETAL_MUSCLE),
 }
 _LABELS = {name: label for label, name in enumerate(TISSUE_NAMES)} | {"background": OTHER}
 _HOW = f"Name one of {', '.join(SCHEMES)}; or give a mapping such as muscle=1,vat=5,sat=7,other=12+14, or a YAML file."
@@ -45,7 +54,8 @@ def parse_scheme(scheme: Scheme) -> dict[int, int]:
     if typed.lower() in SCHEMES:
         return dict(SCHEMES[typed.lower()])
     if typed.lower().endswith((".yaml", ".yml", ".json")):
-        return _from_pairs(_read_pairs(Path(typed).expanduser()), typed)
+        entries = read_mapping(Path(typed).expanduser(), "muscle: 1")
+        return _from_pairs([(entry.key, "+".join(entry.values)) for entry in entries], typed)
     pairs = [re.split(r"[=:]", entry) for entry in re.split(r"[,;\n]", typed) if entry.strip()]
     if not pairs or any(len(pair) != 2 for pair in pairs):
         raise InputError(f"{typed!r} is not a label scheme. {_HOW}")
@@ -97,23 +107,6 @@ def to_sliceomatic(labels: np.ndarray) -> np.ndarray:
     """segcert's five labels under SliceOmatic's numbers."""
     numbers = {tissue: value for value, tissue in reversed(_ALBERTA.items())}
     return np.array([numbers[label] for label in range(len(TISSUE_NAMES))], np.uint8)[labels]
-
-
-def _read_pairs(path: Path) -> list[tuple[Any, Any]]:
-    try:
-        # Nodes, unlike a loaded dict, show a key that was typed twice.
-        node = yaml.compose(path.read_text(encoding="utf-8-sig").expandtabs(), yaml.SafeLoader)
-    except (OSError, UnicodeError, yaml.YAMLError) as error:
-        raise InputError(f"{path}: it cannot be read as UTF-8 YAML or JSON: {' '.join(str(error).split())}") from error
-    if not isinstance(node, yaml.MappingNode):
-        raise InputError(f"{path}: it holds no mapping. Write a line for each tissue, such as `muscle: 1`.")
-
-    def flat(item: yaml.Node) -> str:
-        if isinstance(item, yaml.SequenceNode) and all(isinstance(part, yaml.ScalarNode) for part in item.value):
-            return "+".join(part.value for part in item.value)
-        return item.value if isinstance(item, yaml.ScalarNode) else "..."
-
-    return [(flat(key), flat(value)) for key, value in node.value]
 
 
 def _from_pairs(pairs: list[tuple[Any, Any]], origin: str) -> dict[int, int]:

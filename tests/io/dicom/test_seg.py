@@ -13,6 +13,7 @@ from segcert.io.dicom.capture import write_capture
 from segcert.io.dicom.seg import write_seg
 from segcert.io.dicom.series import write_dicom_series
 from segcert.tasks.body.scan import open_scan, read_scan
+from segcert.tasks.body.schemes import TISSUE_CODINGS
 from segcert.tasks.body.tissues import TISSUE_NAMES
 from tests.io.helpers import (
     assert_same_anatomy,
@@ -50,7 +51,7 @@ def write_both(folder, out, indices):
     stack = open_scan(folder)
     voxels = stack.read(indices).voxels
     labels, borders = np.where(voxels > -500, voxels % 5, 0).astype(np.uint8), voxels % 7 == 0
-    write_seg(out / "seg.dcm", stack, indices, labels, borders, TISSUE_NAMES)
+    write_seg(out / "seg.dcm", stack, indices, labels, borders, TISSUE_NAMES, codings=TISSUE_CODINGS)
     Image.fromarray(np.random.default_rng(0).integers(0, 256, (15, 21, 3), np.uint8)).save(out / "picture.png")
     write_capture(out / "capture.dcm", stack, indices[0], out / "picture.png")
     return stack.grid.take(indices), labels, borders
@@ -122,6 +123,16 @@ def test_an_empty_segmentation(tmp_path):
     nothing = np.zeros((1, 32, 40), np.uint8)
     write_seg(tmp_path / "seg.dcm", open_scan(tmp_path / "in"), [0], nothing, nothing, TISSUE_NAMES)
     assert not pydicom.dcmread(tmp_path / "seg.dcm").pixel_array.any()
+
+
+@pytest.mark.parametrize(("corrected", "kind"), [(False, "AUTOMATIC"), (True, "SEMIAUTOMATIC")])
+def test_a_segment_says_what_it_is_and_who_drew_it(tmp_path, corrected, kind):
+    save(slices_of(make_scan(1)), tmp_path / "in")
+    ones, stack = np.ones((1, 32, 40), np.uint8), open_scan(tmp_path / "in")
+    write_seg(tmp_path / "seg.dcm", stack, [0], ones, ones, TISSUE_NAMES, codings=TISSUE_CODINGS, corrected=corrected)
+    muscle = pydicom.dcmread(tmp_path / "seg.dcm").SegmentSequence[0]
+    assert muscle.SegmentAlgorithmType == kind
+    assert muscle.SegmentedPropertyTypeCodeSequence[0].CodeValue == "127954009"
 
 
 def test_a_scan_that_is_not_dicom(tmp_path):

@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from segcert.errors import InputError
+from segcert.io.dicom.dicom_study import DicomStudy
 from segcert.io.dicom.headers import CT_CLASSES
 from segcert.io.dicom.stack import DicomStack
 from segcert.io.geometry import MAX_TILT_DEGREES, impossible_scale
 
+_MOST_ALTERNATIVES = 4
 _HOUNSFIELD_TYPES = ("", "HU", "US", "HOUNSFIELD", "HOUNSFIELD UNIT", "HOUNSFIELD UNITS", "HOUNSFIELDUNITS")
-_LOCALISER_TYPES = {"LOCALIZER", "SCOUT", "TOPOGRAM", "SURVIEW"}
-_PROJECTION_TYPES = {"MIP", "MINIP", "MIN IP", "MAX_IP", "MIN_IP", "VRT", "PROJECTION IMAGE", "MAXIMUM", "MINIMUM"}
 _MATERIAL_TYPES = {"MAT_SPECIFIC", "MAT_FRACTIONAL", "EFF_ATOMIC_NUM", "ELECTRON_DENSITY", "MAT_VALUE_BASED"}
 
 
@@ -39,25 +40,13 @@ _MONITORING = _pattern(r"monitor|tracker|locator|smart.?prep|test.?bolus")
 
 def why_unusable(stack: DicomStack) -> str | None:
     """What rules a stack out, as the end of a sentence that starts with "it"; None if it can be used."""
-    series, frame = stack.series, stack.frames[0]
-    kinds = set(series.image_type)
+    series, kinds = stack.series, set(stack.series.image_type)
     if series.modality != "CT":
         return f"is not CT (modality {series.modality or 'not given'})"
-    if kinds & _LOCALISER_TYPES:
-        return "is a localiser"
-    placed = frame.position is not None and frame.orientation is not None
-    if not frame.pixels.grey:
-        return "is a colour picture"
-    if kinds & _PROJECTION_TYPES:
-        return "is a projection (MIP or the like)"
+    if fault := stack.why_no_scan:
+        return fault
     if kinds & _MATERIAL_TYPES or series.rescale_type not in _HOUNSFIELD_TYPES:
         return f"is not in Hounsfield units but {', '.join(kinds & _MATERIAL_TYPES) or series.rescale_type}"
-    if frame.spacing is None or min(frame.spacing) <= 0:
-        return "has no valid PixelSpacing"
-    if not placed and (len(stack.frames) > 1 or frame.total > 1):
-        return "has no ImagePositionPatient or ImageOrientationPatient, so its slices cannot be ordered"
-    if not stack.has_valid_orientation:
-        return "has an ImageOrientationPatient that is not two unit vectors at right angles"
     if stack.grid.tilt_degrees > MAX_TILT_DEGREES:
         plane = ("sagittal", "coronal", "oblique")[int(np.argmax(np.abs(stack.grid.normal_lps)))]
         return f"is {plane}, not axial"
@@ -128,7 +117,7 @@ _PREFERENCES = (
 )
 
 
-def choose(stacks: Sequence[DicomStack]) -> tuple[DicomStack, dict[str, str]]:
+def _choose(stacks: Sequence[DicomStack]) -> tuple[DicomStack, dict[str, str]]:
     """The best of some usable stacks, and by id the reason for or against each."""
     running, merits, reasons = list(stacks), [], dict[str, str]()
     for preference in _PREFERENCES:
@@ -147,3 +136,40 @@ def choose(stacks: Sequence[DicomStack]) -> tuple[DicomStack, dict[str, str]]:
         )
     reasons[running[0].id] = ", ".join(merits) or "is the only axial CT stack"
     return running[0], reasons
+
+
+def judge(
+    study: DicomStudy, series: str | int | None = None, z: float | None = None
+) -> tuple[DicomStack | None, dict[str, str]]:
+    """The stack to use, if any, and by id the reason for or against each: a sentence without its "it"."""
+    asked = study.matching(series)
+    reasons = {stack.id: "was not asked for" for stack in study.stacks if stack not in asked}
+    reasons |= {stack.id: fault for stack in study.stacks if (fault := why_unusable(stack))}
+    usable = [stack for stack in study.stacks if stack.id not in reasons]
+    if not usable:
+        return None, reasons
+    reaching = usable if z is None else [stack for stack in usable if _reaches(stack, z)]
+    best, verdicts = _choose(reaching or usable)
+    if len(usable) == 1 and series is not None:
+        verdicts[best.id] = "was asked for"
+    elif len(reaching) == 1 < len(usable):
+        verdicts[best.id] = f"is the only stack that reaches z = {z} mm"
+    return best, reasons | {stack.id: verdicts.get(stack.id, f"does not reach z = {z} mm") for stack in usable}
+
+
+def alternatives(study: DicomStudy) -> list[str]:
+    """The ids of the usable stacks after the best one, best first."""
+    usable = [stack for stack in study.stacks if not why_unusable(stack)]
+    ranked: list[str] = []
+    while usable and len(ranked) <= _MOST_ALTERNATIVES:
+        usable.remove(best := _choose(usable)[0])
+        ranked.append(best.id)
+    return ranked[1:]
+
+
+def _reaches(stack: DicomStack, z: float) -> bool:
+    try:
+        stack.grid.index_at(z)
+    except InputError:
+        return False
+    return True

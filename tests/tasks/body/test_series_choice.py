@@ -3,7 +3,8 @@ from pydicom import uid
 
 from segcert.errors import InputError
 from segcert.io.cases import find_cases
-from segcert.tasks.body.scan import open_scan, read_scan
+from segcert.tasks.body.scan import open_case, open_scan, other_series, read_scan
+from segcert.tasks.body.series_choice import judge
 from tests.io.helpers import make_scan, save, slices_of
 
 
@@ -42,9 +43,9 @@ def test_the_better_series_is_chosen_and_the_reason_given(tmp_path, worse, reaso
     add_series(tmp_path, 1, **worse)
     add_series(tmp_path, 2)
     (case,) = find_cases(tmp_path)
-    best, reasons = case.study().judge()
+    best, reasons = judge(case.study())
     assert best.id == "2" and reason in reasons["1"]
-    assert case.open().info.why_chosen == f"Series 2 {reasons['2']}."
+    assert open_case(case).info.why_chosen == f"Series 2 {reasons['2']}."
 
 
 def test_usual_thickness_and_venous_phase(tmp_path):
@@ -53,7 +54,7 @@ def test_usual_thickness_and_venous_phase(tmp_path):
     assert open_scan(tmp_path).info.series_number == 2
     add_series(tmp_path, 3, slices=5, step=5.0, SeriesDescription="Portal venous")
     assert open_scan(tmp_path).info.series_number == 3
-    assert find_cases(tmp_path)[0].alternatives() == ["2", "1"]
+    assert other_series(find_cases(tmp_path)[0]) == ["2", "1"]
 
 
 def test_series_overrides_the_choice(tmp_path):
