@@ -43,6 +43,10 @@ class ProbabilityCase:
     flags: tuple[Flag, ...] = ()
     error: str | None = None
 
+    @property
+    def helpers(self) -> tuple[Source, ...]:
+        return (self.label_file,) if self.label_file else ()
+
 
 def find_probability_cases(
     paths: Sequence[Path], *, per_class: bool | None, logits: bool, leave_out: Collection[Path] = ()

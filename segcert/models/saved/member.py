@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 
-from segcert.certainty.cpu import RunningSummary
-from segcert.certainty.ensemble import Agreement
 from segcert.certainty.summary import Summary
 from segcert.errors import InputError
 from segcert.flags import Flag
 from segcert.io.probabilities.channels import Channels, Piece
-from segcert.study.maps_options import MapsOptions
+from segcert.models.saved.file_options import SavedOptions
+from segcert.models.saved.fold import fold
 
 # How far a voxel's sum may lie from the usual one: rounding to two decimals stays inside it.
 _SUM_TOLERANCE = 0.1
@@ -34,21 +32,20 @@ class Reading:
     """What is kept of a case. Every map is flat, in the order in which the voxels are stored.
 
     Attributes:
-        first_labels: the first member's labels, which for a single prediction are the summary's.
+        votes: the labels of each member of an ensemble.
         extra: maps beyond the summary's, by the name of their file.
     """
 
     summary: Summary
-    first_labels: np.ndarray
     flags: list[Flag]
     extra: dict[str, np.ndarray] = field(default_factory=dict)
-    pairwise_dice: list[float] | None = None
+    votes: Sequence[np.ndarray] = ()
 
 
 class Member:
     """One prediction's channels as classes. A single channel becomes the two classes (1 - p, p)."""
 
-    def __init__(self, channels: Channels, options: MapsOptions) -> None:
+    def __init__(self, channels: Channels, options: SavedOptions) -> None:
         self._channels, self._options, self._array = channels, options, channels.arrays[0]
         if options.channel is not None and options.channel >= channels.count:
             raise self._error(f"there is no `channel` {options.channel}: its channels are 0 to {channels.count - 1}.")
@@ -60,26 +57,32 @@ class Member:
         self._lowest, self._highest = math.inf, -math.inf
         self._peak = self._top = np.empty(0, np.float32)
 
-    def summarise(self, *, read_again: bool) -> tuple[Summary, list[Flag]]:
+    def summarise(self, device: torch.device, *, read_again: bool) -> tuple[Summary, list[Flag]]:
         """The first pass. With `read_again` it keeps what `probabilities` needs."""
         logits = self._options.logits
-        running = RunningSummary(self.voxels, self.num_classes, logits=logits)
         sums = None if logits or self._is_binary or self._options.normalise else np.zeros(self.voxels, np.float32)
         peak = np.full(self.voxels, -np.inf, np.float32) if read_again else None
-        for piece in _read_ahead(self._pieces()):
-            try:
-                running.add(*piece)
-            except ValueError:
-                raise self._bad_values(piece.values) from None
-            if sums is not None:
-                sums[piece.voxels] += piece.values
-            if peak is not None:
-                np.maximum(peak[piece.voxels], piece.values, out=peak[piece.voxels])
+        latest = []
+
+        def watched() -> Iterator[Piece]:
+            for piece in self._pieces():
+                if sums is not None:
+                    sums[piece.voxels] = piece.values + (sums[piece.voxels] if piece.channel else 0)
+                if peak is not None:
+                    np.maximum(peak[piece.voxels], piece.values, out=peak[piece.voxels])
+                latest[:] = [*latest[-1:], piece.values]
+                yield piece
+
+        try:
+            summary = fold(watched, (self.num_classes, self.voxels), device, logits=logits)
+        except InputError:
+            raise
+        except ValueError:
+            raise self._bad_values(np.concatenate(latest)) from None
         if logits and self._lowest >= 0 and 0 < self._highest <= 1:
             raise self._error("all its values lie between 0 and 1, so they are probabilities already. Drop `logits`.")
         if self._is_binary and self._is_integer and not logits and self._highest < 250:
             raise self._labels_not_probabilities()
-        summary = Summary(*running.fields)
         if peak is not None:
             self._peak, self._top = peak, summary.top
         return summary, [] if sums is None else self._check_sums(sums)
@@ -163,34 +166,33 @@ class Member:
         return InputError(f"{self._array.source}: {cause}")
 
 
-def read_members(members: Sequence[Member], options: MapsOptions) -> Reading:
+def read_members(members: Sequence[Member], device: torch.device, *, set_sizes: bool) -> Reading:
     """The summary of one prediction, or of the mean of several that are stored alike."""
-    wants_sets = "prediction_set_size" in options.measures
     if len(members) == 1:
-        summary, flags = members[0].summarise(read_again=wants_sets)
-        reading = Reading(summary, summary.labels, flags)
+        reading = Reading(*members[0].summarise(device, read_again=set_sizes))
     else:
-        reading = _read_ensemble(members)
-    if wants_sets:
-        pieces = members[0].probabilities() if len(members) == 1 else _mean_pieces(members)
-        reading.extra["prediction_set_size"] = _set_sizes(pieces, reading.summary, members[0].num_classes)
+        reading = _read_ensemble(members, device)
+    if set_sizes:
+        reading.extra["prediction_set_size"] = _set_sizes(
+            _mean_pieces(members), reading.summary, members[0].num_classes
+        )
     return reading
 
 
-def _read_ensemble(members: Sequence[Member]) -> Reading:
-    agreement, flags, labels = Agreement(members[0].num_classes), [], []
+def _read_ensemble(members: Sequence[Member], device: torch.device) -> Reading:
+    flags, votes = [], []
+    entropy, voters = np.zeros((2, members[0].voxels), np.float32)
     for member in members:
-        summary, its_flags = member.summarise(read_again=True)
-        agreement.add(*map(torch.from_numpy, (summary.labels, summary.entropy, summary.mcc >= 0)))
+        summary, its_flags = member.summarise(device, read_again=True)
+        entropy += summary.entropy
+        voters += summary.top > 0
         flags += its_flags
-        labels.append(summary.labels)
+        votes.append(summary.labels)
         del summary
-    running = RunningSummary(members[0].voxels, members[0].num_classes, logits=False)
-    for piece in _read_ahead(_mean_pieces(members)):
-        running.add(*piece)
-    mean = Summary(*running.fields)
-    information = agreement.mutual_information(torch.from_numpy(mean.entropy)).numpy()
-    return Reading(mean, labels[0], flags, {"mutual_information": information}, agreement.pairwise_dice().tolist())
+    mean = fold(lambda: _mean_pieces(members), (members[0].num_classes, members[0].voxels), device)
+    return Reading(
+        mean, flags, {"mutual_information": (mean.entropy - entropy / voters.clip(min=1)).clip(min=0)}, votes
+    )
 
 
 def _mean_pieces(members: Sequence[Member]) -> Iterator[Piece]:
@@ -205,12 +207,3 @@ def _set_sizes(pieces: Iterator[Piece], summary: Summary, num_classes: int) -> n
         top = summary.top[piece.voxels]
         sizes[piece.voxels] += (top > 0) & (num_classes * (1 + 1e-5) * piece.values**2 >= top)
     return sizes
-
-
-def _read_ahead(pieces: Iterator[Piece]) -> Iterator[Piece]:
-    """Unpacking takes most of the time, so the next piece is unpacked while this one is used."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, pieces, None)
-        while (piece := coming.result()) is not None:
-            coming = pool.submit(next, pieces, None)
-            yield piece
