@@ -15,10 +15,14 @@ from typing import Any
 from segcert.errors import InputError
 
 MAX_TABLE_BYTES = 256 * 2**20
+MAX_SHEET_ROWS, MAX_SHEET_COLUMNS, MAX_WORKBOOK_CELLS = 2**20, 4096, 20_000_000
 _HEADER_SEARCH_ROWS = 50
 _SEPARATORS = ",;\t|"
 _NO_VALUE = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "-", "–", "?", "."})
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+# A spreadsheet that splits the file at another separator starts a cell in the middle of a text.
+_INNER_START = r'([;|\t\r\n][ "]*|,"*)'
+_FORMULA_AHEAD = "(?='*[=+@-])"
 _BRACKETED = re.compile(r"[(\[](.*?)[)\]]")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _THOUSANDS_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
@@ -44,11 +48,13 @@ class Row:
         return InputError(f"{self.path}, line {self.line}: {problem}")
 
     def text(self, column: str | None) -> str:
-        """The cell's text, without the apostrophe that keeps spreadsheets from running it; "" for no column."""
+        """The cell's text, without the apostrophes that `write_csv` adds; "" for no column."""
         text = self.cells.get(column, "") if column else ""
-        if "\N{REPLACEMENT CHARACTER}" in text:
-            raise self.error(f"{text!r} is not UTF-8 text. Save the table as 'CSV UTF-8' or as .xlsx.")
-        return text[1:] if text.startswith("'") and text[1:].startswith(_FORMULA_STARTS) else text
+        if "\N{REPLACEMENT CHARACTER}" in text or "\0" in text:
+            raise self.error("this is not UTF-8 text. Save the table as 'CSV UTF-8' or as .xlsx.")
+        if text.startswith("'") and text[1:].startswith(_FORMULA_STARTS):
+            text = text[1:]
+        return re.sub(f"{_INNER_START}'{_FORMULA_AHEAD}", r"\1", text) if "'" in text else text
 
     def is_missing(self, column: str | None) -> bool:
         """Whether the cell is empty, or holds a usual word for that, such as NA."""
@@ -93,14 +99,12 @@ def read_table(path: str | Path, *, known: Sequence[str] = ()) -> Table:
         known: names that the header may hold. They pick the separator, the sheet and the header's row.
     """
     path = Path(path)
+    if path.suffix.lower() in (".xls", ".ods", ".numbers", ".sav"):
+        raise InputError(f"{path}: {path.suffix} files cannot be read. Save it as .xlsx or 'CSV UTF-8'.")
     try:
         _check_size(path, path.stat().st_size)
-        if path.suffix.lower() in (".xls", ".ods", ".numbers", ".sav"):
-            raise InputError(f"{path}: {path.suffix} files cannot be read. Save the table as .xlsx or 'CSV UTF-8'.")
-        if zipfile.is_zipfile(path):
-            lines, separator = max(_sheets(path), key=lambda sheet: _header(sheet, known)[0], default=[]), ""
-        else:
-            lines, separator = _csv_lines(path, known)
+        read = _xlsx_lines if path.suffix.lower() in (".xlsx", ".xlsm") else _csv_lines
+        lines, separator = read(path, known)
     except OSError as error:
         raise InputError(f"{path}: cannot read this table ({error.strerror}). Check the path.") from error
     if not lines:
@@ -135,12 +139,11 @@ def _header(lines: Iterable[_Line], known: Sequence[str]) -> tuple[tuple[int, in
 
 
 def _csv_lines(path: Path, known: Sequence[str]) -> tuple[list[_Line], str]:
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
-    if "\0" in text:
-        raise InputError(f"{path}: this is not UTF-8 text. Save the table as 'CSV UTF-8' or as .xlsx.")
+    text = path.read_bytes().decode("utf-8-sig", errors="replace")
 
     def split(separator: str, *, strict: bool) -> Iterator[_Line]:
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
+        file = io.StringIO(text, newline="")
+        reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=strict)
         try:
             for cells in reader:
                 if any(stripped := [cell.strip() for cell in cells]):
@@ -152,21 +155,34 @@ def _csv_lines(path: Path, known: Sequence[str]) -> tuple[list[_Line], str]:
     return list(split(separator, strict=True)), separator
 
 
-def _sheets(path: Path) -> list[list[_Line]]:
+def _xlsx_lines(path: Path, known: Sequence[str]) -> tuple[list[_Line], str]:
     import openpyxl
 
-    with zipfile.ZipFile(path) as archive:
-        _check_size(path, sum(member.file_size for member in archive.infolist()))
-    try:
-        with path.open("rb") as file:
-            sheets = []
-            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
-                sheet.reset_dimensions()  # some programs store a wrong size
-                rows = ([_cell_text(value) for value in row] for row in sheet.iter_rows(values_only=True))
-                sheets.append([(number, cells) for number, cells in enumerate(rows, 1) if any(cells)])
-            return sheets
-    except Exception as error:
-        raise InputError(f"{path}: not a readable .xlsx workbook ({error}). Save it again.") from error
+    cells_left = MAX_WORKBOOK_CELLS
+
+    def filled(sheet: Any) -> Iterator[_Line]:
+        nonlocal cells_left
+        sheet.reset_dimensions()  # some programs store a wrong size
+        # Every empty row and cell before a filled one is made up on the way, however small the file.
+        for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
+            cells_left -= len(row) + 4
+            if number > MAX_SHEET_ROWS or cells_left < 0 or any(row[MAX_SHEET_COLUMNS:]):
+                raise InputError(
+                    f"{path}: reaches past {MAX_SHEET_ROWS:,} rows, {MAX_SHEET_COLUMNS:,} columns or "
+                    f"{MAX_WORKBOOK_CELLS:,} cells. Copy the table alone into a new workbook."
+                )
+            if row.count(None) < len(row) and any(cells := list(map(_cell_text, row[:MAX_SHEET_COLUMNS]))):
+                yield number, cells
+
+    with path.open("rb") as file:
+        try:
+            _check_size(path, sum(member.file_size for member in zipfile.ZipFile(file).infolist()))
+            sheets = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
+            return list(filled(max(sheets, key=lambda sheet: _header(filled(sheet), known)[0]))), ""
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(f"{path}: not a readable .xlsx workbook ({error}). Save it again.") from error
 
 
 def _cell_text(value: object) -> str:
@@ -176,10 +192,13 @@ def _cell_text(value: object) -> str:
 
 
 def write_csv(path: Path, rows: Iterable[Mapping[str, Any]], columns: Sequence[str], *, separator: str = ",") -> None:
-    """Writes UTF-8. None is an empty cell, and text that a spreadsheet would run gets a leading apostrophe."""
+    """Writes UTF-8. None is an empty cell. Whatever a spreadsheet could run gets an apostrophe in front."""
 
     def inert(value: Any) -> Any:
-        return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
+        if not isinstance(value, str):
+            return value
+        text = re.sub(_INNER_START + _FORMULA_AHEAD, r"\1'", value)
+        return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
 
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file, delimiter=separator)

@@ -6,6 +6,7 @@ A row's `case` or `file` cell may hold a patient's name, so messages give line n
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -158,13 +159,18 @@ def _key_columns(table: Table, cases: Sequence[KnownCase]) -> list[tuple[str, st
         if column := table.find(*spellings):
             index: _Index = defaultdict(list)
             for case in cases:
-                for value in filter(None, _values_naming(case, kind)):
+                for value in {_key(name) for name in _values_naming(case, kind) if name}:
                     index[value].append(case)
             if kind == "case":  # a case's own name wins over another's former one
-                index |= {case.name: [case] for case in cases}
+                index |= {_key(case.name): [case] for case in cases}
             keys.append((kind, column, dict(index)))
     # A column called case may hold the study's own numbers, and not segcert's names.
-    return [key for key in keys if any(row.text(key[1]) in key[2] for row in table.rows)] or keys
+    return [key for key in keys if any(_key(row.text(key[1])) in key[2] for row in table.rows)] or keys
+
+
+def _key(text: str) -> str:
+    """The same for texts that look the same: macOS splits accents off, and pasted spaces do not break."""
+    return unicodedata.normalize("NFKC", text)
 
 
 def _values_naming(case: KnownCase, kind: str) -> set[str | None]:
@@ -181,11 +187,11 @@ def _cases_named(
     row: Row, keys: Sequence[tuple[str, str, _Index]], id_column: str | None
 ) -> tuple[list[KnownCase], bool]:
     """The cases that the row's first filled key stands for, and whether that key names a single scan."""
-    filled = [key for key in keys if not row.is_missing(key[1]) or row.text(key[1]) in key[2]]
+    filled = [key for key in keys if not row.is_missing(key[1]) or _key(row.text(key[1])) in key[2]]
     if not filled:
         return [], False
     kind, column, index = filled[0]
-    named = index.get(row.text(column), [])
+    named = index.get(_key(row.text(column)), [])
     if kind == "PatientID" or not named:
         return named, False
     if len(named) > 1:
@@ -193,7 +199,7 @@ def _cases_named(
         raise row.error(f"its {column} could be any of {names}. Use these names in a column case.")
     (case,) = named
     for other_kind, other, index in filled[1:]:
-        if other_kind == "file" and case not in index.get(row.text(other), named):
+        if other_kind == "file" and case not in index.get(_key(row.text(other)), named):
             raise row.error(f"its {column} and its {other} are different scans. Correct one of them.")
     # Spreadsheets drop the zeros in front of a number.
     ids = {text.lstrip("0").casefold() for text in (row.text(id_column), case.patient_id or "")}

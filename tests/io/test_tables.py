@@ -1,4 +1,6 @@
 import csv
+import random
+import zipfile
 
 import openpyxl
 import pytest
@@ -72,7 +74,8 @@ def test_another_encoding_matters_only_in_a_cell_that_is_used(tmp_path):
     with pytest.raises(InputError, match="CSV UTF-8"):
         row.text("town")
     with pytest.raises(InputError, match="CSV UTF-8"):
-        table_of(tmp_path, "case,height\na,1.7\n", "utf-16")
+        table = table_of(tmp_path, "case,height\r\na,1.7\r\n", "utf-16")
+        table.rows[0].text(table.find("case"))
 
 
 def test_a_table_past_the_limit_is_refused(tmp_path, monkeypatch):
@@ -92,3 +95,48 @@ def test_text_stays_text_and_comes_back_as_it_was(tmp_path):
     write_xlsx(tmp_path / "t.xlsx", [*rows, {"case": "bell\x07"}], list(rows[0]))
     sheet = openpyxl.load_workbook(tmp_path / "t.xlsx").active
     assert [(cell.value, cell.data_type) for cell in sheet[2]] == [("=1+1", "s"), (-98.5, "n"), (None, "n")]
+
+
+def workbook_with(tmp_path, row_xml):
+    book = openpyxl.Workbook()
+    book.active.append(["case", "height"])
+    book.save(tmp_path / "plain.xlsx")
+    with zipfile.ZipFile(tmp_path / "plain.xlsx") as old, zipfile.ZipFile(tmp_path / "t.xlsx", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(b"</sheetData>", f"{row_xml}</sheetData>".encode()))
+    return tmp_path / "t.xlsx"
+
+
+@pytest.mark.parametrize(
+    "row_xml",
+    [
+        '<row r="2"><c r="XFD2"><v>1</v></c></row>',
+        '<row r="2000000000"><c r="A2000000000"><v>1</v></c></row>',
+        "".join(f'<row r="{n}"><c r="XFD{n}"/></row>' for n in range(2, 5000)),
+    ],
+    ids=["last column", "far row", "many wide rows"],
+)
+def test_a_tiny_workbook_with_a_huge_sheet_is_refused(tmp_path, row_xml):
+    with pytest.raises(InputError, match="reaches past"):
+        read_table(workbook_with(tmp_path, row_xml))
+
+
+def test_an_empty_cell_far_to_the_right_does_no_harm(tmp_path):
+    path = workbook_with(tmp_path, '<row r="2"><c r="B2"><v>170</v></c><c r="XFD2"/></row>')
+    assert read_table(path).rows[0].number("height") == 170
+
+
+@pytest.mark.parametrize("separator", ",;")
+def test_no_way_of_splitting_makes_a_formula_and_every_note_comes_back(tmp_path, separator):
+    draw = random.Random(0)
+    notes = ["ok;=2+2", "ok\t@SUM(A1)", "one\r\n-2+3", 'a;"=1"', "a;'=1", "too high, -412 is better"]
+    notes += ["".join(draw.choices("a=+-@;,|\t\n\r'\" ", k=6)) + "z" for _ in range(2000)]
+    notes = [note.strip() for note in notes]
+    path = tmp_path / "t.csv"
+    write_csv(path, [{"case": "p", "note": note} for note in notes], ["case", "note"], separator=separator)
+    assert [row.text("note") for row in read_table(path, known=["note"]).rows] == notes
+    lines = path.read_text(encoding="utf-8").splitlines()
+    for split in ",;|\t":
+        by_line = [cell for line in lines for row in csv.reader([line], delimiter=split) for cell in row]
+        by_file = [cell for row in csv.reader(lines, delimiter=split) for cell in row]
+        assert [cell for cell in by_line + by_file if cell.startswith(tuple("=+-@"))] == []

@@ -156,3 +156,9 @@ def test_ages(tmp_path, column, cell, years):
 def test_a_small_child_does_not_stop_the_run(tmp_path):
     patients, _ = read(tmp_path, "case,age,height,weight\np1,1,76,10\n")
     assert patients == {"p1": Patient(None, 0.76, 10, 1)}
+
+
+def test_names_that_look_the_same_match(tmp_path):
+    (tmp_path / "p.csv").write_text("case,weight\nZo\u00eb\u00a03,55\n", encoding="utf-8")
+    cases = [KnownCase(name="Zoe\u0308 3")]
+    assert list(read_patients(tmp_path / "p.csv", cases, print).values()) == [Patient(weight_kg=55)]
