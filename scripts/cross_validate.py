@@ -49,7 +49,7 @@ def main() -> None:
     slices, folder = arguments.data / "slices", arguments.folder
     rows = list(csv.DictReader((slices / "slices.csv").read_text(encoding="utf-8").splitlines()))
     fold_of = folds_by_patient(rows, arguments.folds)
-    examples = load_examples(slices, options["scheme"], exclude=options["exclude"], say=print)
+    examples = load_examples(slices, options["scheme"], exclude=options["exclude"])
     # The phantom stage sees no patient, so the folds share it.
     shared_stage = folder / "phantoms.pt"
 

@@ -16,8 +16,10 @@ from .certainty.threshold import border_threshold as border_threshold
 from .errors import InputError as InputError
 from .evaluation.accuracy import UncertainAccuracy as UncertainAccuracy
 from .evaluation.accuracy import uncertain_accuracy as uncertain_accuracy
-from .evaluation.confidence import confidence_from_borders as confidence_from_borders
-from .evaluation.confidence import confidence_from_raters as confidence_from_raters
+from .evaluation.findings import Evaluation as Evaluation
+from .evaluation.label_confidence import confidence_from_borders as confidence_from_borders
+from .evaluation.label_confidence import confidence_from_raters as confidence_from_raters
+from .evaluation.scoring import evaluate as evaluate
 from .io.scan import read_scan as read_scan
 from .io.volume import Grid as Grid
 from .io.volume import Volume as Volume
@@ -27,5 +29,7 @@ from .models.spec import ModelSpec as ModelSpec
 from .report.overlay_picture import save_overlay as save_overlay
 from .tasks.body.level import Level as Level
 from .tasks.body.level import find_level as find_level
+from .training.fine_tuning import train as train
+from .training.trainer import TrainingResult as TrainingResult
 
 __version__: str

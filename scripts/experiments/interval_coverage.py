@@ -9,7 +9,7 @@ from common import print_table
 from scipy import ndimage, special
 
 from segcert import uncertain_accuracy
-from segcert.evaluation.confidence import confidence_from_borders
+from segcert.evaluation.label_confidence import confidence_from_borders
 from segcert.training.phantom import make_phantom
 
 PIXEL_MM = 1.0

@@ -9,19 +9,18 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
+import segcert
 from segcert.cli.config import use_config
-from segcert.errors import InputError
 
 if TYPE_CHECKING:
-    from segcert.evaluation.findings import Findings
-    from segcert.evaluation.images import ImageOptions
+    from segcert.evaluation.findings import Evaluation
 
-_MOST_LINES = 20
+_MOST_CLASSES = 20
 
 
 def evaluate(
-    predictions: Annotated[Path, Argument(help="The output of infer or maps, or a table of class probabilities.")],
-    output: Annotated[Path, Option("--out", "-o", metavar="OUT", help="The folder for the tables and plots.")],
+    predictions: Annotated[Path, Argument(help="A folder that segcert wrote, or a table of class probabilities.")],
+    out: Annotated[Path, Option("--out", "-o", metavar="OUT", help="The folder for the tables and plots.")],
     references: Annotated[
         list[Path] | None, Argument(help="A folder of masks, or one for each rater. A table may hold its own labels.")
     ] = None,
@@ -40,111 +39,83 @@ def evaluate(
     region: Annotated[
         str, Option(help="The voxels that count for accuracy and certainty: body (all, without a CT), foreground, all.")
     ] = "body",
+    check_numbering: Annotated[bool, Option(help="Refuse masks that plainly number the classes differently.")] = True,
     config: Annotated[Path | None, Option(help="A YAML file of options.", callback=use_config, is_eager=True)] = None,
 ) -> None:
     """Score predictions against references that may themselves be uncertain, and score MCC beside other measures."""
-    from segcert.study.folder import OutputFolder
+    from rich.console import Console
+    from rich.progress import Progress
 
-    references, given = references or [], _number_or_path(confidence)
-    if not predictions.exists():
-        raise InputError(f"{predictions}: there is no such file or folder. Check the path.")
-    if (output / "result.json").exists() or any(output.glob("*/result.json")):
-        raise InputError(f"{output}: it holds predictions. Give the evaluation a folder of its own with -o.")
-    with OutputFolder(output) as folder, folder.staging() as staged:
-        if predictions.is_dir():
-            from segcert.evaluation.images import ImageOptions
-
-            options = ImageOptions(scheme, given, border_sigma, group_mm, region.lower())
-            findings = _of_images(predictions, references, options)
-        else:
-            from segcert.evaluation.classifier import evaluate_table
-
-            if predictions.name.lower().endswith((".nii", ".gz", ".npy", ".npz", ".nrrd", ".mha", ".json")):
-                raise InputError(f"{predictions}: give the folder that `segcert infer` or `maps` wrote, or a table.")
-            if scheme or border_sigma is not None or isinstance(given, Path) or len(references) > 1:
-                raise InputError(
-                    "A table takes no --scheme, --border-sigma or maps; give confidences or raters as columns."
-                )
-            findings = evaluate_table(predictions, references[0] if references else None, confidence=given)
-        findings.write(staged)
-        folder.commit_tables(staged)
-    _print(findings, output)
-    if findings.problems:
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Scoring", total=None)
+        evaluation = segcert.evaluate(
+            predictions,
+            references,
+            out,
+            scheme=scheme,
+            confidence=_number_or_path(confidence) if confidence else None,
+            border_sigma=border_sigma,
+            group_mm=group_mm,
+            region=region,
+            check_numbering=check_numbering,
+            progress=lambda done, total: bar.update(task, completed=done, total=total),
+        )
+    _print_accuracy(evaluation)
+    _print_classes(evaluation)
+    _print_measures(evaluation)
+    typer.echo(f"\nTables and plots: {out}")
+    if evaluation.problems:
         raise typer.Exit(1)
 
 
-def _number_or_path(typed: str | None) -> float | Path | None:
-    if typed is None:
-        return None
+def _number_or_path(typed: str) -> float | Path:
     try:
-        value = float(typed.replace(",", "."))
+        return float(typed.replace(",", "."))
     except ValueError:
         return Path(typed)
-    if not 0 <= value <= 1:
-        raise InputError(f"--confidence is a probability from 0 to 1, such as 0.95; got {typed}.")
-    return value
 
 
-def _of_images(predictions: Path, references: list[Path], options: ImageOptions) -> Findings:
-    from rich.console import Console
-    from rich.progress import track
-
-    from segcert.evaluation.images import evaluate_images
-    from segcert.result import RESULT_FILE, read_result
-    from segcert.tasks.body.schemes import parse_scheme
-
-    if options.scheme is not None:
-        parse_scheme(options.scheme)
-    found = list(predictions.resolve().glob(RESULT_FILE)) or sorted(predictions.glob(f"*/{RESULT_FILE}"))
-    if not found:
-        raise InputError(f"{predictions}: it holds no cases. Give the folder that `segcert infer` or `maps` wrote.")
-    if not references:
-        raise InputError("Give the folder of reference masks after the predictions.")
-    console = Console(stderr=True)
-    return evaluate_images(
-        [file.parent for file in found],
-        references,
-        options,
-        read_result,
-        lambda cases: track(cases, "Scoring", console=console, transient=True, disable=not console.is_terminal),
-    )
+def _print_accuracy(evaluation: Evaluation) -> None:
+    accuracy, cases = evaluation.accuracy, len(evaluation.cases)
+    what = f"voxels of {cases} case{'s' * (cases > 1)}" if cases else "rows"
+    line = f"Accuracy over {evaluation.objects:,} {what}: {accuracy.naive:.4f}"
+    if evaluation.sampling:
+        line += " (95% interval over other samples: {:.4f} to {:.4f})".format(*evaluation.sampling)
+    typer.echo(line)
+    if accuracy.moments.mean_n < evaluation.objects:
+        figures = map(_figure, (accuracy.median, *accuracy.interval()))
+        typer.echo("Given the confidences: {} (95% interval: {} to {})".format(*figures))
+    typer.echo(f"Calibration error: {evaluation.certainty.calibration_error:.4f}")
 
 
-def _print(findings: Findings, output: Path) -> None:
+def _print_classes(evaluation: Evaluation) -> None:
+    for place, (name, scores) in enumerate(list(evaluation.classes.items())[:_MOST_CLASSES]):
+        columns = {"Dice": scores.dice.naive, "precision": scores.precision.naive, "recall": scores.recall.naive}
+        if spread := scores.over_cases:
+            columns = {"median Dice": spread.dice_median, "least Dice": spread.dice_least}
+            columns[f"HD95, {spread.distance_unit}"] = spread.hausdorff95_median
+        if not place:
+            _print_row("", *columns, before="\n")
+        _print_row(name, *(_figure(value, ".3f") for value in columns.values()))
+    if (more := len(evaluation.classes) - _MOST_CLASSES) > 0:
+        typer.echo(f"... and {more} more, in scores_by_class.csv")
+
+
+def _print_measures(evaluation: Evaluation) -> None:
+    from segcert.evaluation.error_detection import TITLES
+
+    _print_row("", "error AUROC", "risk area", before="\n")
+    for name, title in TITLES.items():
+        ranking = evaluation.certainty.ranking(name)
+        _print_row(title, _figure(ranking.auroc), _figure(ranking.risk_area, ".3g"))
+
+
+def _print_row(name: str, *cells: str, before: str = "") -> None:
     from segcert.cli.console import printable
-    from segcert.evaluation.certainty import TITLES
 
-    def say(text: str, *, err: bool = False) -> None:
-        typer.echo(printable(text), err=err)
+    typer.echo(f"{before}{printable(name):18.17}" + "".join(f"{cell:>14}" for cell in cells))
 
-    def figure(value: float, form: str = ".4f") -> str:
-        return format(value, form) if math.isfinite(value) else "-"
 
-    accuracy, (low, high) = findings.accuracy, findings.accuracy.interval()
-    what = f"voxels of {len(findings.cases)} case{'s' * (len(findings.cases) > 1)}" if findings.cases else "rows"
-    sampled = (
-        " (95% interval over other samples: {:.4f} to {:.4f})".format(*findings.sampling) if findings.sampling else ""
-    )
-    say(f"Accuracy over {findings.objects:,} {what}: {accuracy.naive:.4f}{sampled}")
-    if accuracy.moments.mean_n < findings.objects:
-        say(f"Given the confidences: {figure(accuracy.median)} (95% interval: {figure(low)} to {figure(high)})")
-    say(f"Calibration error: {findings.certainty.calibration_error:.4f}")
-
-    columns = {"Dice": "pooled_dice", "precision": "pooled_precision", "recall": "pooled_recall"}
-    if findings.cases:
-        unit = findings.case_classes[0]["distance_unit"] if findings.case_classes else ""
-        columns = {"median Dice": "dice_median", "least Dice": "dice_least", f"HD95, {unit}": "hausdorff95_median"}
-    typer.echo(f"\n{'':18}" + "".join(f"{title:>14}" for title in columns))
-    for row in findings.classes[:_MOST_LINES]:
-        say(f"{row['class']:18.17}" + "".join(f"{figure(row[column], '.3f'):>14}" for column in columns.values()))
-    if len(findings.classes) > _MOST_LINES:
-        say(f"... and {len(findings.classes) - _MOST_LINES} more, in scores_by_class.csv")
-    typer.echo(f"\n{'':18}{'error AUROC':>14}{'risk area':>14}")
-    for row in findings.certainty.measure_rows():
-        say(f"{TITLES[row['measure']]:18}{figure(row['error_auroc']):>14}{row['risk_coverage_area']:>14.3g}")
-    typer.echo(f"\nTables and plots: {output}")
-    for kind, lines in (("Note", findings.notes), ("Not scored", findings.problems)):
-        for line in lines[:_MOST_LINES]:
-            say(f"{kind}: {line}", err=True)
-        if len(lines) > _MOST_LINES:
-            say(f"{kind}: {len(lines) - _MOST_LINES} more, listed in {output / 'summary.json'}", err=True)
+def _figure(value: float, form: str = ".4f") -> str:
+    return format(value, form) if math.isfinite(value) else "-"

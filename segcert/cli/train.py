@@ -8,79 +8,53 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
+import segcert
 from segcert.cli.config import use_config
-from segcert.errors import InputError
 
 if TYPE_CHECKING:
-    from segcert.training.dataset import Example
-    from segcert.training.trainer import Outcome, Trainer
+    from segcert.training.trainer import TrainingResult
 
 _SCHEMES = "segcert, sliceomatic, mosamatic, totalsegmentator, moose, or your own as muscle=1,vat=5,sat=7"
-_REPORTS_PER_STAGE = 10
 
 
 def train(
     context: typer.Context,
-    data: Annotated[Path, typer.Argument(help="A folder of DICOM or NIfTI images with NIfTI, .npy or .tag labels.")],
-    output: Annotated[Path, Option("--out", "-o", metavar="BUNDLE", help="The bundle to write, for `infer --model`.")],
+    data: Annotated[Path, typer.Argument(help="A folder of images with their masks, or of corrected cases.")],
+    out: Annotated[Path, Option("--out", "-o", metavar="BUNDLE", help="The bundle to write, for `infer --model`.")],
     scheme: Annotated[str | None, Option(help=f"What the label values mean: {_SCHEMES}.")] = None,
     patients: Annotated[Path | None, Option(help="A table with columns case and patient.")] = None,
     exclude: Annotated[list[str] | None, Option(help="A case to leave out; may be repeated.")] = None,
     model: Annotated[Path | None, Option(help="The bundle to fine-tune; by default the bundled model.")] = None,
     from_scratch: Annotated[bool, Option("--from-scratch", help="Start from random weights.")] = False,
-    phantom_steps: Annotated[int, Option(min=0, help="Steps on phantoms alone, before the slices.")] = 0,
-    steps: Annotated[int, Option(min=1, help="Steps on the slices.")] = 1500,
-    batch_size: Annotated[int, Option(min=1, max=512, help="Slices in each step.")] = 4,
-    learning_rate: Annotated[float, Option(min=0, max=1, help="The peak learning rate on the slices.")] = 1e-3,
-    phantom_share: Annotated[float, Option(min=0, max=1, help="The share of phantoms among the slices.")] = 0.0,
-    validation: Annotated[float, Option(min=0, max=0.9, help="The share of patients left out to measure Dice.")] = 0.2,
-    seed: Annotated[int, Option(min=0, help="Decides the split and every random choice.")] = 0,
+    phantom_steps: Annotated[int, Option(help="Steps on phantoms alone, before the slices.")] = 0,
+    steps: Annotated[int, Option(help="Steps on the slices.")] = 1500,
+    batch_size: Annotated[int, Option(help="Slices in each step.")] = 4,
+    learning_rate: Annotated[float, Option(help="The peak learning rate on the slices.")] = 1e-3,
+    phantom_share: Annotated[float, Option(help="The share of phantoms among the slices.")] = 0.0,
+    validation: Annotated[float, Option(help="The share of patients left out to measure Dice.")] = 0.2,
+    seed: Annotated[int, Option(help="Decides the split and every random choice.")] = 0,
     device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
     workers: Annotated[int, Option(min=0, help="Processes that prepare samples; worth having with a GPU.")] = 0,
     config: Annotated[Path | None, Option(help="A YAML file of options.", callback=use_config, is_eager=True)] = None,
 ) -> None:
     """Fine-tune the bundled model on your own labels, or train anew. The same command resumes a stopped run."""
-    if scheme is None:
-        raise InputError(
-            f"Tools number the tissues differently, so name your labels' scheme with --scheme: {_SCHEMES}."
-        )
-    from dataclasses import fields
-
-    from segcert.training.dataset import load_examples
-    from segcert.training.trainer import Recipe, Trainer
-
-    recipe = Recipe(**{field.name: context.params[field.name] for field in fields(Recipe)})
-    trainer = Trainer(output, recipe, model, device, workers)
-    trainer.check()
-    typer.echo(f"Checking every pair in {data} ...")
-    examples = load_examples(data, scheme, patients=patients, exclude=exclude or (), say=typer.echo)
-    typer.echo(f"{len(examples)} labelled slices of {len({example.patient for example in examples})} patients.")
-    if any((output / "checkpoints").glob("*.pt")):
-        typer.echo("Resuming from the last checkpoint.")
-    _print_dice(_train_with_progress(trainer, examples))
-    typer.echo(f"Wrote {output}. Use it with: segcert infer INPUT -o OUT --model {output}")
-
-
-def _train_with_progress(trainer: Trainer, examples: list[Example]) -> Outcome:
     from rich.console import Console
-    from rich.progress import Progress, TaskID
+    from rich.progress import Progress
 
+    options = {name: value for name, value in context.params.items() if name != "config"}
     console = Console(stderr=True)
-    tasks: dict[str, TaskID] = {}
-    with Progress(console=console, disable=not console.is_terminal) as progress:
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Reading", total=None)
 
-        def on_step(stage: str, done: int, steps: int, loss: float) -> None:
-            text = f"Training on {stage}: step {done} of {steps}, loss {loss:.3f}"
-            if stage not in tasks:
-                tasks[stage] = progress.add_task(text, total=steps, completed=done)
-            progress.update(tasks[stage], completed=done, description=text)
-            if not console.is_terminal and done % -(-steps // _REPORTS_PER_STAGE) == 0:
-                typer.echo(text, err=True)
+        def show(stage: str, done: int, steps: int, loss: float) -> None:
+            bar.update(task, description=f"Training on {stage}, loss {loss:.3f}", completed=done, total=steps)
 
-        return trainer.train(examples, on_step)
+        outcome = segcert.train(**options, progress=show if console.is_terminal else None)
+    _print_dice(outcome)
+    typer.echo(f"Wrote {out}. Use it with: segcert infer INPUT -o OUT --model {out}")
 
 
-def _print_dice(outcome: Outcome) -> None:
+def _print_dice(outcome: TrainingResult) -> None:
     if outcome.left_out_patients:
         typer.echo(f"Median Dice on {outcome.left_out_patients} left-out patients:")
     else:

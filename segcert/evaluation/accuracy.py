@@ -14,8 +14,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from segcert.certainty.dice import dice
+from segcert.evaluation.hit_counts import HitCounts, Sums
 from segcert.evaluation.shares import DiscreteShare, NormalShare, discrete_share
-from segcert.evaluation.tally import Sums, Tally
 
 Method = Literal["auto", "normal", "exact"]
 Score = Literal["accuracy", "precision", "recall", "dice"]
@@ -41,7 +42,7 @@ class Comparison:
     groups: np.ndarray | None = None
     counts: np.ndarray | None = None
 
-    def tally(self, score: Score, label: Any = None) -> Tally:
+    def hit_counts(self, score: Score, label: Any = None) -> HitCounts:
         """The agreements and disagreements among the objects that bear on a score."""
         rows: slice | np.ndarray = slice(None)
         if score != "accuracy":
@@ -51,7 +52,7 @@ class Comparison:
         hits, misses = (
             (agree, ~agree) if self.counts is None else (agree * self.counts[rows], ~agree * self.counts[rows])
         )
-        return Tally(self.confidence[rows], hits, misses, None if self.groups is None else self.groups[rows])
+        return HitCounts(self.confidence[rows], hits, misses, None if self.groups is None else self.groups[rows])
 
 
 class UncertainScore:
@@ -60,9 +61,9 @@ class UncertainScore:
     Everything is NaN if there can be none. `method` says whether it is "normal", "exact" or "simulated".
     """
 
-    def __init__(self, source: Tally | Sums, *, score: Score = "accuracy", method: Method = "auto") -> None:
+    def __init__(self, source: HitCounts | Sums, *, score: Score = "accuracy", method: Method = "auto") -> None:
         self._source, self._score, self._method = source, score, method
-        self._sums = source.sums if isinstance(source, Tally) else source
+        self._sums = source.sums if isinstance(source, HitCounts) else source
         # Dice is 2 J / (1 + J) for the share of hits J, so one distribution serves every score.
         self._hit_weight = 2 if score == "dice" else 1
 
@@ -129,7 +130,7 @@ class UncertainScore:
         return discrete_share(source)
 
     def _from_share(self, share: float) -> float:
-        return float(self._hit_weight * share / (1 + (self._hit_weight - 1) * share))
+        return float(dice(share, share, 1) if self._score == "dice" else share)
 
     def _at(self, value: Any, function: Callable[[Any, np.ndarray, np.ndarray], np.ndarray], *, above: float) -> Any:
         values = _to_array(value).astype(np.float64)
@@ -146,7 +147,7 @@ class UncertainAccuracy(UncertainScore):
     """What `uncertain_accuracy` gives: the accuracy's distribution, and those of each class's scores."""
 
     def __init__(self, comparison: Comparison, method: Method = "auto") -> None:
-        super().__init__(comparison.tally("accuracy"), method=method)
+        super().__init__(comparison.hit_counts("accuracy"), method=method)
         self._comparison = comparison
 
     def precision(self, label: Any) -> UncertainScore:
@@ -159,7 +160,7 @@ class UncertainAccuracy(UncertainScore):
         return self._of_class("dice", label)
 
     def _of_class(self, score: Score, label: Any) -> UncertainScore:
-        return UncertainScore(self._comparison.tally(score, _to_array(label)), score=score, method=self._method)
+        return UncertainScore(self._comparison.hit_counts(score, _to_array(label)), score=score, method=self._method)
 
 
 def uncertain_accuracy(

@@ -9,13 +9,13 @@ import numpy as np
 from segcert.certainty.measures import MEASURES
 from segcert.errors import InputError
 from segcert.evaluation.accuracy import Comparison
-from segcert.evaluation.certainty import TITLES, CertaintyScores
-from segcert.evaluation.findings import Findings, class_columns
-from segcert.evaluation.pool import Pool, compressed, sampling_interval
+from segcert.evaluation.error_detection import TITLES, CertaintyScores
+from segcert.evaluation.findings import ClassScores, Evaluation
+from segcert.evaluation.pooling import PooledScores, compressed, sampling_interval
 from segcert.evaluation.predictions_table import read_predictions
 
 
-def evaluate_table(path: Path, labels_path: Path | None = None, *, confidence: float | None = None) -> Findings:
+def evaluate_table(path: Path, labels_path: Path | None = None, *, confidence: float | None = None) -> Evaluation:
     """Scores the rows of a table; `confidence` is one for all its reference labels."""
     table = read_predictions(path, labels_path)
     if confidence is not None and table.confidence is not None:
@@ -26,20 +26,24 @@ def evaluate_table(path: Path, labels_path: Path | None = None, *, confidence: f
     if confidences is None:
         confidences = np.full(right.shape, 1.0 if confidence is None else confidence)
 
-    pool = Pool(range(classes))
+    pool = PooledScores(range(classes))
     pool.add(compressed(Comparison(predicted, table.reference, confidences, table.groups)))
     scores, counts = pool.scores(), np.bincount(table.reference, minlength=classes)
     measures = {name: MEASURES[name](table.probabilities, dim=1) for name in TITLES}
     units = np.arange(right.size) if table.groups is None else table.groups
-    return Findings(
+    return Evaluation(
         accuracy=scores["accuracy", None],
         sampling=sampling_interval(np.bincount(units, right), np.bincount(units)),
         certainty=CertaintyScores.of(measures, right, classes, exact=True),
-        classes=[
-            {"class": name, "objects": counts[label], **class_columns(scores, label)}
+        classes={
+            name: ClassScores(
+                dice=scores["dice", label],
+                precision=scores["precision", label],
+                recall=scores["recall", label],
+                objects=int(counts[label]),
+            )
             for label, name in enumerate(table.class_names)
-        ],
-        method={"references": [str(labels_path or path)], "confidence": confidence},
+        },
         problems=table.problems,
         notes=table.notes,
     )

@@ -3,25 +3,61 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
-from monai.metrics import compute_average_surface_distance, compute_dice, compute_hausdorff_distance
 from scipy import ndimage
 
+from segcert.certainty.dice import dice
 from segcert.io.geometry import voxel_size_mm
 from segcert.io.volume import Grid
 
-Row = dict[str, Any]
+
+@dataclass(frozen=True, kw_only=True)
+class ClassOverlap:
+    """One class in one case. If only one of the masks holds it, its distances are NaN."""
+
+    dice: float
+    hausdorff95: float
+    mean_surface_distance: float
+    distance_unit: str
+    predicted_size: float
+    reference_size: float
+    size_unit: str
 
 
-def class_rows(
+@dataclass(frozen=True, kw_only=True)
+class OverlapSpread:
+    """One class over the cases in which either mask holds it."""
+
+    cases: int
+    cases_in_one_mask_only: int
+    dice_median: float
+    dice_mean: float
+    dice_least: float
+    hausdorff95_median: float
+    mean_surface_distance_median: float
+    distance_unit: str
+
+
+@dataclass(frozen=True)
+class SizeAgreement:
+    """Bland and Altman's bias and 95% limits of agreement, of predicted minus reference size."""
+
+    class_name: str
+    size_unit: str
+    cases: int
+    bias: float
+    limit_low: float
+    limit_high: float
+
+
+def class_overlaps(
     predicted: np.ndarray, reference: np.ndarray, grid: Grid, names: Mapping[int, str], *, solid: bool, oriented: bool
-) -> list[Row]:
-    """A row for each class of `names` that either mask holds.
+) -> dict[str, ClassOverlap]:
+    """By name, each class of `names` that either mask holds.
 
     Args:
         solid: whether the slices are neighbours. If not, distances are the mean of the slices', and sizes their areas.
@@ -35,7 +71,7 @@ def class_rows(
     else:
         voxel_size, unit = grid.axial_pixel_area_mm2 / 100 / len(predicted), "cm2"
 
-    rows = []
+    overlaps = {}
     for label, boxes in enumerate(
         zip(*(ndimage.find_objects(m, max(names)) for m in (predicted, reference)), strict=True), 1
     ):
@@ -51,58 +87,52 @@ def class_rows(
         else:
             each = [_distances(*pair, spacing[1:]) for pair in zip(ours, theirs, strict=True)]
             distances = np.mean([one for one in each if np.isfinite(one).all()] or each, axis=0)
-        rows.append(
-            {
-                "class": names[label],
-                "dice": compute_dice(_batch(ours), _batch(theirs), ignore_empty=False).item(),
-                "hausdorff95": distances[0],
-                "mean_surface_distance": distances[1],
-                "distance_unit": "mm" if oriented else "px",
-                "predicted_size": np.count_nonzero(ours) * voxel_size,
-                "reference_size": np.count_nonzero(theirs) * voxel_size,
-                "size_unit": unit,
-            }
+        shared, our_size, their_size = map(np.count_nonzero, (ours & theirs, ours, theirs))
+        overlaps[names[label]] = ClassOverlap(
+            dice=float(dice(shared, our_size, their_size)),
+            hausdorff95=float(distances[0]),
+            mean_surface_distance=float(distances[1]),
+            distance_unit="mm" if oriented else "px",
+            predicted_size=float(our_size * voxel_size),
+            reference_size=float(their_size * voxel_size),
+            size_unit=unit,
         )
-    return rows
+    return overlaps
 
 
-def spread_over_cases(rows: Sequence[Row]) -> Row:
-    """The medians of one class's rows. Where only one of the masks holds the class, it has no surface distance."""
+def spread_over_cases(overlaps: Sequence[ClassOverlap]) -> OverlapSpread:
+    def median(values: Iterable[float]) -> float:
+        finite = list(filter(math.isfinite, values))
+        return float(np.median(finite)) if finite else math.nan
 
-    def median(column: str) -> float:
-        values = [row[column] for row in rows if math.isfinite(row[column])]
-        return float(np.median(values)) if values else math.nan
-
-    dice = [row["dice"] for row in rows]
-    return {
-        "cases": len(rows),
-        "cases_in_one_mask_only": sum(0 in (row["predicted_size"], row["reference_size"]) for row in rows),
-        "dice_median": median("dice"),
-        "dice_mean": np.mean(dice),
-        "dice_least": min(dice),
-        "hausdorff95_median": median("hausdorff95"),
-        "mean_surface_distance_median": median("mean_surface_distance"),
-        "distance_unit": rows[0]["distance_unit"],
-    }
+    scores = [one.dice for one in overlaps]
+    return OverlapSpread(
+        cases=len(overlaps),
+        cases_in_one_mask_only=sum(0 in (one.predicted_size, one.reference_size) for one in overlaps),
+        dice_median=median(scores),
+        dice_mean=float(np.mean(scores)),
+        dice_least=min(scores),
+        hausdorff95_median=median(one.hausdorff95 for one in overlaps),
+        mean_surface_distance_median=median(one.mean_surface_distance for one in overlaps),
+        distance_unit=overlaps[0].distance_unit,
+    )
 
 
-def agreement_rows(rows: Sequence[Row]) -> list[Row]:
-    """Bland and Altman's bias and 95% limits of agreement, of predicted minus reference size, for each class."""
-    differences = defaultdict(list)
-    for row in rows:
-        differences[row["class"], row["size_unit"]].append(row["predicted_size"] - row["reference_size"])
+def size_agreements(class_name: str, overlaps: Sequence[ClassOverlap]) -> list[SizeAgreement]:
+    """One for each unit, as single slices and stacks cannot be mixed."""
     agreements = []
-    for (name, unit), values in differences.items():
-        bias, reach = np.mean(values), 1.96 * np.std(values, ddof=1) if len(values) > 1 else math.nan
-        agreements.append(
-            {"class": name, "size_unit": unit, "cases": len(values)}
-            | {"bias": bias, "limit_low": bias - reach, "limit_high": bias + reach}
-        )
+    for unit in dict.fromkeys(one.size_unit for one in overlaps):
+        gaps = [one.predicted_size - one.reference_size for one in overlaps if one.size_unit == unit]
+        bias, reach = float(np.mean(gaps)), 1.96 * float(np.std(gaps, ddof=1)) if len(gaps) > 1 else math.nan
+        agreements.append(SizeAgreement(class_name, unit, len(gaps), bias, bias - reach, bias + reach))
     return agreements
 
 
 def _distances(ours: np.ndarray, theirs: np.ndarray, spacing: Sequence[float]) -> np.ndarray:
     """The 95th-percentile Hausdorff distance and the symmetric mean surface distance."""
+    # MONAI takes seconds to import, and a table needs none of it.
+    from monai.metrics import compute_average_surface_distance, compute_hausdorff_distance
+
     if not ours.any() or not theirs.any():
         return np.full(2, np.nan)
     # The margin gives each mask an outside, and every axis a length that MONAI will not squeeze away.

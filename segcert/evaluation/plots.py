@@ -5,16 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from segcert.evaluation.certainty import TITLES
-
-if TYPE_CHECKING:
-    from segcert.evaluation.findings import Findings
+from segcert.evaluation.error_detection import TITLES
+from segcert.evaluation.findings import Evaluation
 
 _BLUE, _RED, _GREY = "#0072b2", "#d55e00", "#777777"
 # The measures often coincide, so each has its own dash as well as its own colour.
@@ -31,28 +29,28 @@ _MOST_PANELS = 12
 _MOST_CLASSES = 150
 
 
-def save_plots(findings: Findings, folder: Path) -> None:
+def save_plots(evaluation: Evaluation, folder: Path) -> None:
     with rc_context(_STYLE):
-        for name, figure in _figures(findings):
+        for name, figure in _figures(evaluation):
             figure.supxlabel(
                 "segcert: research software, not a medical device", fontsize=7, color=_GREY, x=0.99, ha="right"
             )
             figure.savefig(folder / f"{name}.png", dpi=150)
 
 
-def _figures(findings: Findings) -> Iterator[tuple[str, Figure]]:
-    yield "accuracy", _accuracy(findings)
-    yield "certainty", _certainty(findings)
-    if findings.case_classes:
-        yield "overlap", _overlap(findings)
-        yield "bland_altman", _bland_altman(findings)
+def _figures(evaluation: Evaluation) -> Iterator[tuple[str, Figure]]:
+    yield "accuracy", _accuracy(evaluation)
+    yield "certainty", _certainty(evaluation)
+    if evaluation.agreement:
+        yield "overlap", _overlap(evaluation)
+        yield "bland_altman", _bland_altman(evaluation)
 
 
-def _accuracy(findings: Findings) -> Figure:
-    classes = findings.classes[:_MOST_CLASSES]
+def _accuracy(evaluation: Evaluation) -> Figure:
+    classes = list(evaluation.classes)[:_MOST_CLASSES]
     figure = Figure((11, max(3.8, 1.6 + 0.3 * len(classes))), layout="constrained")
     whole, each = figure.subplots(1, 2)
-    score = findings.accuracy
+    score = evaluation.accuracy
     low, high = score.interval()
     if high > low:
         reach = (high - low) * 0.6
@@ -64,8 +62,10 @@ def _accuracy(findings: Findings) -> Figure:
     else:
         whole.set(yticks=[], ylim=(0, 1))
     whole.axvline(score.naive, ymax=0.65, color=_RED, label=f"taking every label as right ({score.naive:.4f})")
-    if findings.sampling:
-        whole.axvspan(*findings.sampling, ymax=0.04, color=_RED, alpha=0.4, label="its 95% interval over other samples")
+    if evaluation.sampling:
+        whole.axvspan(
+            *evaluation.sampling, ymax=0.04, color=_RED, alpha=0.4, label="its 95% interval over other samples"
+        )
     whole.set(title="Accuracy", xlabel="Share of objects that are right")
     whole.locator_params(axis="x", nbins=6)
     whole.legend(loc="upper left", fontsize=9)
@@ -75,9 +75,8 @@ def _accuracy(findings: Findings) -> Figure:
         (0, "precision", _BLUE, "s"),
         (0.2, "recall", _GREY, "^"),
     ):
-        median, start, end = (
-            np.array([row[f"pooled_{name}_{part}"] for row in classes]) for part in ("median", "low", "high")
-        )
+        scores = [getattr(evaluation.classes[one], name) for one in classes]
+        median, start, end = ([one.quantile(share) for one in scores] for share in (0.5, 0.025, 0.975))
         places = np.arange(len(classes)) + shift
         each.hlines(places, start, end, colour)
         each.plot(median, places, marker, color=colour, markersize=4, label=name.capitalize())
@@ -87,8 +86,8 @@ def _accuracy(findings: Findings) -> Figure:
     return figure
 
 
-def _certainty(findings: Findings) -> Figure:
-    figure, scores = Figure((11, 8.5), layout="constrained"), findings.certainty
+def _certainty(evaluation: Evaluation) -> Figure:
+    figure, scores = Figure((11, 8.5), layout="constrained"), evaluation.certainty
     (calibration, bins), (detection, risk) = figure.subplots(2, 2)
     rows = scores.calibration_rows()
     calibration.plot([0, 1], [0, 1], color=_GREY, linewidth=0.8)
@@ -125,51 +124,52 @@ def _certainty(findings: Findings) -> Figure:
     return figure
 
 
-def _overlap(findings: Findings) -> Figure:
-    classes = findings.classes[:_MOST_CLASSES]
+def _overlap(evaluation: Evaluation) -> Figure:
+    classes = list(evaluation.classes)[:_MOST_CLASSES]
     figure = Figure((11, 1.4 + min(0.6, 0.2 + 2 / len(classes)) * len(classes)), layout="constrained")
-    unit, place_of = classes[0]["distance_unit"], {row["class"]: place for place, row in enumerate(classes)}
-    rows = [row for row in findings.case_classes if row["class"] in place_of]
-    heights = [place_of[row["class"]] for row in rows] + np.random.default_rng(0).uniform(-0.2, 0.2, len(rows))
+    places, overlaps = zip(
+        *((n, one) for n, name in enumerate(classes) for one in evaluation.overlaps(name)), strict=True
+    )
+    heights = places + np.random.default_rng(0).uniform(-0.2, 0.2, len(places))
+    unit = overlaps[0].distance_unit
     titles = {
         "dice": "Dice",
         "mean_surface_distance": f"Mean surface distance, {unit}",
         "hausdorff95": f"95% Hausdorff distance, {unit}",
     }
     for axes, (column, title) in zip(figure.subplots(1, 3, sharey=True), titles.items(), strict=True):
-        axes.plot([row[column] for row in rows], heights, ".", color=_BLUE, alpha=0.5)
-        axes.plot([row[f"{column}_median"] for row in classes], range(len(classes)), "|", color=_RED, ms=18, mew=2)
+        axes.plot([getattr(one, column) for one in overlaps], heights, ".", color=_BLUE, alpha=0.5)
+        medians = [getattr(evaluation.classes[name].over_cases, f"{column}_median") for name in classes]
+        axes.plot(medians, range(len(classes)), "|", color=_RED, ms=18, mew=2)
         axes.set_xlabel(title)
         _name_rows(axes, classes)
     figure.suptitle("Each case, and the median")
     return figure
 
 
-def _bland_altman(findings: Findings) -> Figure:
-    shown = findings.agreement[:_MOST_PANELS]
+def _bland_altman(evaluation: Evaluation) -> Figure:
+    shown = evaluation.agreement[:_MOST_PANELS]
     columns = min(len(shown), 2 if len(shown) <= 4 else 3)
     rows = math.ceil(len(shown) / columns)
     figure = Figure((5 * columns, 3.4 * rows), layout="constrained")
     for place, agreement in enumerate(shown, 1):
-        axes, unit = figure.add_subplot(rows, columns, place), _UNITS[agreement["size_unit"]]
-        alike = (
-            row for row in findings.case_classes if all(row[key] == agreement[key] for key in ("class", "size_unit"))
-        )
-        ours, theirs = np.transpose([(row["predicted_size"], row["reference_size"]) for row in alike])
+        axes, unit = figure.add_subplot(rows, columns, place), _UNITS[agreement.size_unit]
+        alike = (one for one in evaluation.overlaps(agreement.class_name) if one.size_unit == agreement.size_unit)
+        ours, theirs = np.transpose([(one.predicted_size, one.reference_size) for one in alike])
         axes.plot((ours + theirs) / 2, ours - theirs, ".", color=_BLUE)
         axes.axhline(0, color=_GREY, linewidth=0.6)
-        axes.axhline(agreement["bias"], color=_RED)
-        title = f"{agreement['class']}: bias {agreement['bias']:+.2f}"
-        if agreement["cases"] > 1:
-            title += f", limits {agreement['limit_low']:+.2f} to {agreement['limit_high']:+.2f}"
-            for limit in ("limit_low", "limit_high"):
-                axes.axhline(agreement[limit], color=_RED, linestyle="--", linewidth=1)
+        axes.axhline(agreement.bias, color=_RED)
+        title = f"{agreement.class_name}: bias {agreement.bias:+.2f}"
+        if agreement.cases > 1:
+            title += f", limits {agreement.limit_low:+.2f} to {agreement.limit_high:+.2f}"
+            for limit in (agreement.limit_low, agreement.limit_high):
+                axes.axhline(limit, color=_RED, linestyle="--", linewidth=1)
         axes.set(title=title, xlabel=f"Mean of the two, {unit}", ylabel=f"Predicted minus reference, {unit}")
-    if len(shown) < len(findings.agreement):
-        figure.suptitle(f"The first {len(shown)} classes; bland_altman.csv has all {len(findings.agreement)}")
+    if len(shown) < len(evaluation.agreement):
+        figure.suptitle(f"The first {len(shown)} classes; bland_altman.csv has all {len(evaluation.agreement)}")
     return figure
 
 
-def _name_rows(axes: Any, classes: Sequence[dict[str, Any]]) -> None:
-    axes.set_yticks(range(len(classes)), [row["class"][:30] for row in classes])
+def _name_rows(axes: Any, classes: Sequence[str]) -> None:
+    axes.set_yticks(range(len(classes)), [name[:30] for name in classes])
     axes.set_ylim(max(len(classes), 1) - 0.5, -0.5)

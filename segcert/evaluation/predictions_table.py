@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from segcert.errors import InputError
-from segcert.evaluation.confidence import confidence_from_raters
+from segcert.evaluation.label_confidence import confidence_from_raters
 from segcert.io.tables import Row, Table, plain_name, read_table
 
 _LABEL = ("label", "reference", "true_label", "truth", "ground_truth", "y_true", "target", "true", "y", "class")
@@ -49,7 +49,7 @@ def read_predictions(path: Path, labels_path: Path | None = None) -> Predictions
         labels.find(column)  # refuses a name that is there twice
 
     pairs, problems = _join(table, labels)
-    problems += [str(row.error("it has no label.")) for _, row in pairs if not any(_label(row, c) for c in sources)]
+    problems += [_problem(row, "it has no label.") for _, row in pairs if not any(_label(row, c) for c in sources)]
     pairs = [(ours, theirs) for ours, theirs in pairs if any(_label(theirs, column) for column in sources)]
     if not pairs:
         raise InputError(f"{path}: no row has both probabilities and a label. {' '.join(problems[:1])}")
@@ -89,11 +89,14 @@ def _join(table: Table, labels: Table) -> tuple[list[tuple[Row, Row]], list[str]
         return rows
 
     ours, theirs = by_id(table), by_id(labels)
-    alone = [
-        (key, row) for one, other in ((ours, theirs), (theirs, ours)) for key, row in one.items() if key not in other
-    ]
-    problems = [str(row.error(f"the other table has no {shared} {key!r}.")) for key, row in alone]
+    alone = [row for one, other in ((ours, theirs), (theirs, ours)) for key, row in one.items() if key not in other]
+    problems = [_problem(row, f"the other table has no row with its {shared}.") for row in alone]
     return [(row, theirs[key]) for key, row in ours.items() if key in theirs], problems
+
+
+def _problem(row: Row, cause: str) -> str:
+    """It is written to the summary, so it holds neither a folder nor an ID, which may be a person's name."""
+    return f"{row.path.name}, line {row.line}: {cause}"
 
 
 def _probability_columns(table: Table) -> dict[str, str]:

@@ -9,14 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage, special
 
+from segcert.certainty.dice import dice as dice_of_sizes
+
 CALIBRATION_BINS = 10
 
 
 def dice(predicted: ArrayLike, reference: ArrayLike) -> float:
-    """The overlap of two masks: 2 |P and R| / (|P| + |R|)."""
+    """The overlap of two masks."""
     ours, theirs = _same_shape(np.asarray(predicted, bool), np.asarray(reference, bool))
-    total = np.count_nonzero(ours) + np.count_nonzero(theirs)
-    return 2 * np.count_nonzero(ours & theirs) / total if total else math.nan
+    return float(dice_of_sizes(*map(np.count_nonzero, (ours & theirs, ours, theirs))))
 
 
 def label_edges(labels: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import math
 import numpy as np
 from scipy import optimize, special
 
-from segcert.evaluation.tally import Sums, Tally
+from segcert.evaluation.hit_counts import HitCounts, Sums
 
 _ROUNDING = 1e-12
 _MOST_VALUES = 30_000_000
@@ -61,7 +61,7 @@ class NormalShare:
 
 
 class DiscreteShare:
-    """Outcomes and their probabilities, given that at least one object counts."""
+    """GroupOutcomes and their probabilities, given that at least one object counts."""
 
     def __init__(self, hits: np.ndarray, misses: np.ndarray, probabilities: np.ndarray, method: str) -> None:
         counted = (hits + misses > 0) & (probabilities > 0)
@@ -85,11 +85,11 @@ class DiscreteShare:
         return float(self.values[np.searchsorted(self._up_to[1:], probability - _ROUNDING)])
 
 
-def discrete_share(tally: Tally) -> DiscreteShare | None:
+def discrete_share(counted: HitCounts) -> DiscreteShare | None:
     """The exact distribution, or a seeded simulation for groups with too many outcomes. None if nothing counts."""
-    if tally.groups is None:
-        hits, hit_chances = poisson_binomial(tally.confidence, tally.hits)
-        misses, miss_chances = poisson_binomial(tally.confidence, tally.misses)
+    if counted.groups is None:
+        hits, hit_chances = poisson_binomial(counted.confidence, counted.hits)
+        misses, miss_chances = poisson_binomial(counted.confidence, counted.misses)
         if hits.size * misses.size > _MOST_VALUES:
             raise ValueError(f"the exact distribution has over {_MOST_VALUES:,} values here; use method='normal'")
         hits, misses, chances, method = (
@@ -99,7 +99,7 @@ def discrete_share(tally: Tally) -> DiscreteShare | None:
             "exact",
         )
     else:
-        hits, misses, chances, method = _combine_groups(tally)
+        hits, misses, chances, method = _combine_groups(counted)
     return DiscreteShare(hits, misses, chances, method) if chances[hits + misses > 0].any() else None
 
 
@@ -126,12 +126,12 @@ def poisson_binomial(confidence: np.ndarray, counts: np.ndarray) -> tuple[np.nda
     return sure + low + kept, chances[kept]
 
 
-def _combine_groups(tally: Tally) -> tuple[np.ndarray, np.ndarray, np.ndarray, str]:
-    outcomes, sure = tally.outcomes, tally.confidence == 1
+def _combine_groups(counted: HitCounts) -> tuple[np.ndarray, np.ndarray, np.ndarray, str]:
+    outcomes, sure = counted.outcomes, counted.confidence == 1
     spans = [slice(*ends) for ends in zip(outcomes.starts[:-1], outcomes.starts[1:], strict=True)]
     enumerable = np.log(np.diff(outcomes.starts)).sum() <= math.log(_MOST_ENUMERATED_OUTCOMES)
     size = 1 if enumerable else DRAWS
-    hits, misses = (np.full(size, float(counts[sure].sum())) for counts in (tally.hits, tally.misses))
+    hits, misses = (np.full(size, float(counts[sure].sum())) for counts in (counted.hits, counted.misses))
     chances, rng = np.full(size, 1 / size), np.random.default_rng(0)
     for span in spans:
         if enumerable:

@@ -1,6 +1,7 @@
 """Reads and checks every pair before any training, and splits the slices by patient."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import logging
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,8 +14,10 @@ from segcert.tasks.body.scan import open_scan
 from segcert.tasks.body.schemes import parse_scheme, read_labels
 from segcert.tasks.body.tissues import MUSCLE, SAT, TISSUE_NAMES, VAT
 from segcert.training.fields import blur
+from segcert.training.labelled_files import Pair, find_pairs, read_patients
 from segcert.training.labelled_slice import LabelledSlice
-from segcert.training.pairs import Pair, find_pairs, read_patients
+
+logger = logging.getLogger(__name__)
 
 # Slices are held in memory, at about half a megabyte each.
 MAX_SLICES = 20_000
@@ -34,7 +37,7 @@ class Example:
 
 
 def load_examples(
-    data: Path, scheme: str, *, patients: Path | None = None, exclude: Sequence[str] = (), say: Callable[[str], None]
+    data: Path, scheme: str, *, patients: Path | None = None, exclude: Sequence[str] = ()
 ) -> list[Example]:
     """Every labelled slice under `data`. One `InputError` names all the pairs that cannot be used."""
     parse_scheme(scheme)
@@ -67,9 +70,11 @@ def load_examples(
     _check_fat_order(examples, data, scheme)
     if alone := pairing.unlabelled:
         names = ", ".join(path.name for path in alone[:10]) + ", ..." * (len(alone) > 10)
-        say(f"Left out, with no labels ({len(alone)}): {names}")
+        logger.warning("Left out, with no labels (%d): %s", len(alone), names)
     if anonymous:
-        say(f"{anonymous} images name no patient, and count as one each. If some share one, list them in `patients`.")
+        logger.warning(
+            "%d images name no patient, and count as one each. If some share one, give `patients`.", anonymous
+        )
     return examples
 
 

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-import warnings
+import logging
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -12,6 +13,7 @@ import numpy as np
 import torch
 from filelock import FileLock, Timeout
 
+from segcert.certainty.dice import dice, overlap_sizes
 from segcert.errors import InputError
 from segcert.models.bundle import load_tissue_net
 from segcert.models.device import resolve_device
@@ -24,12 +26,23 @@ from segcert.training.dataset import Example, split_by_patient
 from segcert.training.loop import Stage, run_stage
 from segcert.training.samples import Samples
 
+logger = logging.getLogger(__name__)
+
 _PHANTOM_LEARNING_RATE = 4e-3
+_RANGES = {
+    "phantom_steps": (0, math.inf),
+    "steps": (1, math.inf),
+    "batch_size": (1, 512),
+    "learning_rate": (0, 1),
+    "phantom_share": (0, 1),
+    "validation": (0, 0.9),
+    "seed": (0, 2**63),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """Everything but the data that decides the weights. `segcert train --help` explains each."""
+    """Everything but the data that decides the weights. `train` explains each."""
 
     from_scratch: bool = False
     phantom_steps: int = 0
@@ -40,9 +53,15 @@ class Recipe:
     validation: float = 0.2
     seed: int = 0
 
+    def __post_init__(self) -> None:
+        for name, (low, high) in _RANGES.items():
+            if not low <= (value := getattr(self, name)) <= high:
+                allowed = f"from {low} to {high}" if high < math.inf else f"at least {low}"
+                raise InputError(f"`{name}` must be {allowed}; got {value}.")
+
 
 @dataclass(frozen=True)
-class Outcome:
+class TrainingResult:
     """Median Dice by tissue, on left-out patients if there are any, and otherwise on the training slices."""
 
     training_patients: int
@@ -65,7 +84,7 @@ class Trainer:
     device: str = "auto"
     workers: int = 0
 
-    def train(self, examples: Sequence[Example], on_step: Callable[[str, int, int, float], None]) -> Outcome:
+    def train(self, examples: Sequence[Example], on_step: Callable[[str, int, int, float], None]) -> TrainingResult:
         self.check()
         checkpoints = self.bundle / "checkpoints"
         checkpoints.mkdir(parents=True, exist_ok=True)
@@ -107,11 +126,12 @@ class Trainer:
         run = {"data": data.hexdigest(), "model": self._start_sha256(), **asdict(self.recipe)}
         if record.exists() and any(record.parent.glob("*.pt")):
             earlier = json.loads(record.read_bytes())
-            if changed := [name.replace("_", "-") for name in run if earlier.get(name) != run[name]]:
+            if changed := [name for name in run if earlier.get(name) != run[name]]:
                 raise InputError(
                     f"{record.parent}: holds an unfinished run that differs in {', '.join(changed)}. "
                     "Repeat that run's command, choose another `out`, or delete this folder to start again."
                 )
+            logger.info("Resuming from the last checkpoint.")
         else:
             record.write_text(json.dumps(run), encoding="utf-8")
 
@@ -120,7 +140,7 @@ class Trainer:
 
     def _train(
         self, examples: Sequence[Example], checkpoints: Path, on_step: Callable[[str, int, int, float], None]
-    ) -> Outcome:
+    ) -> TrainingResult:
         recipe, device = self.recipe, resolve_device(self.device)
         training, left_out = split_by_patient(examples, recipe.validation, recipe.seed)
         torch.manual_seed(recipe.seed)
@@ -139,7 +159,7 @@ class Trainer:
                 run_stage(network, stage, partial(on_step, name))
         finally:
             torch.set_flush_denormal(False)
-        outcome = Outcome(
+        outcome = TrainingResult(
             training_patients=len({example.patient for example in training}),
             training_slices=len(training),
             left_out_patients=len({example.patient for example in left_out}),
@@ -155,12 +175,8 @@ def _median_dice(network: TissueNet, examples: Sequence[Example], device: torch.
     runner, scores = TissueRunner(network, device), []
     for scan in (example.scan for example in examples):
         probabilities = runner(torch.from_numpy(scan.hu).float()[None], (1.0, scan.pixel_mm, scan.pixel_mm))
-        count = len(TISSUE_NAMES)
-        pairs = scan.labels.ravel() * count + probabilities.numpy().argmax(0).ravel()
-        confusion = np.bincount(pairs, minlength=count**2).reshape(count, count)
-        labelled = np.where(confusion.sum(1) > 0, confusion.sum(1), np.nan)
-        scores.append(2 * confusion.diagonal() / (labelled + confusion.sum(0)))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)
-        medians = dict(zip(TISSUE_NAMES, np.nanmedian(scores, axis=0), strict=True))
-    return {name: None if np.isnan(medians[name]) else round(float(medians[name]), 4) for name in TISSUE_NAMES[1:]}
+        predicted = probabilities.numpy().argmax(0)[0]
+        shared, labelled, found = overlap_sizes(scan.labels, predicted, len(TISSUE_NAMES))
+        scores.append(np.where(labelled > 0, dice(shared, labelled, found), np.nan))
+    medians = np.ma.median(np.ma.masked_invalid(scores), axis=0).round(4).tolist()
+    return dict(zip(TISSUE_NAMES[1:], medians[1:], strict=True))

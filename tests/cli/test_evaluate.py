@@ -1,6 +1,7 @@
 import csv
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,13 +17,13 @@ def rows(path):
         return list(csv.DictReader(file))
 
 
-def test_images_with_every_kind_of_misfit(tmp_path, capsys):
+def test_images_with_every_kind_of_misfit(tmp_path, capsys, caplog):
     prediction, references = disc_prediction(), tmp_path / "references"
     grid, sliceomatic = prediction.scan.grid, np.array([0, 1, 5, 7, 2], np.uint8)[prediction.labels]
     references.mkdir()
     for name in ("same", "moved", "shifted_grid", "alone"):
         write_case(tmp_path / "out" / name, prediction)
-    write_case(tmp_path / "out" / "failed", prediction, status="failed", error="No CT.")
+    write_case(tmp_path / "out" / "failed", prediction, status="failed", error=f"{tmp_path}/Doe_Jane: no CT.")
     write_nifti(references / "same.nii.gz", sliceomatic, grid)
     np.save(references / "moved.npy", np.roll(sliceomatic, 2, axis=2))
     write_nifti(references / "stray.nii.gz", sliceomatic, grid)
@@ -37,9 +38,11 @@ def test_images_with_every_kind_of_misfit(tmp_path, capsys):
     summary, printed = json.loads((out / "summary.json").read_text()), capsys.readouterr()
     assert [problem.split(":")[0] for problem in summary["problems"]] == [
         *("alone", "failed", "shifted_grid"),
-        str(references / "stray.nii.gz"),
+        str(Path("references", "stray.nii.gz")),
     ]
-    assert printed.err.count("Not scored:") == 4
+    assert not any(word in json.dumps(summary) for word in (tmp_path.name, "Doe_Jane"))
+    assert "Doe_Jane: no CT." in caplog.text
+    assert caplog.text.count("Not scored:") == 4
     assert f"{summary['accuracy']:.4f}" in printed.out
     assert summary["accuracy"] < summary["accuracy_low"] < summary["accuracy_high"] < 1
     scores = {(row["case"], row["class"]): row for row in rows(out / "scores_by_case_and_class.csv")}

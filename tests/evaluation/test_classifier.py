@@ -5,7 +5,7 @@ from sklearn import metrics
 from segcert import mcc
 from segcert.errors import InputError
 from segcert.evaluation.classifier import evaluate_table
-from segcert.evaluation.pool import sampling_interval
+from segcert.evaluation.pooling import sampling_interval
 
 
 def test_scores_match_scikit_learn(tmp_path):
@@ -15,7 +15,7 @@ def test_scores_match_scikit_learn(tmp_path):
     np.savetxt(tmp_path / "t.csv", np.c_[probabilities, labels], "%.12g", ",", header="p0,p1,p2,label", comments="")
     findings = evaluate_table(tmp_path / "t.csv")
     assert findings.accuracy.naive == pytest.approx(metrics.accuracy_score(labels, predicted))
-    ours = [[row[f"pooled_{name}"] for row in findings.classes] for name in ("precision", "recall", "dice")]
+    ours = [[getattr(one, name).naive for one in findings.classes.values()] for name in ("precision", "recall", "dice")]
     assert ours == pytest.approx(np.array(metrics.precision_recall_fscore_support(labels, predicted)[:3]))
     auroc = metrics.roc_auc_score(labels == predicted, mcc(probabilities, dim=1))
     assert findings.certainty.ranking("mcc").auroc == pytest.approx(auroc)

@@ -45,8 +45,8 @@ def test_rows_that_cannot_be_scored_are_named(read):
     table = read("id,a,b\n1,1,0\n2,1,0\n3,1,0", "id,label\n1,a\n2,\n4,b")
     assert len(table.reference) == 1
     assert [problem.partition(".csv, ")[2] for problem in table.problems] == [
-        "line 4: the other table has no id '3'.",
-        "line 4: the other table has no id '4'.",
+        "line 4: the other table has no row with its id.",
+        "line 4: the other table has no row with its id.",
         "line 3: it has no label.",
     ]
 

@@ -13,10 +13,10 @@ TO_SLICEOMATIC = np.array([0, 1, 5, 7, 2], np.uint8)
 
 
 def load(folder, scheme="segcert", **options):
-    return load_examples(folder, scheme, **{"say": print, **options})
+    return load_examples(folder, scheme, **options)
 
 
-def test_every_kind_of_pair_gives_the_same_slice(tmp_path):
+def test_every_kind_of_pair_gives_the_same_slice(tmp_path, caplog):
     expected = load(write_pairs(tmp_path / "plain", ["a"]))[0].scan
     scan, labels = labelled_scan(0, "P7")
     data, content = tmp_path / "data", write_dicom_series(scan, tmp_path / "series")[0].read_bytes()
@@ -24,16 +24,15 @@ def test_every_kind_of_pair_gives_the_same_slice(tmp_path):
     for name in ("a.dcm", "b.DCM", "sub/c", "d.dcm", "unlabelled.dcm"):
         (data / name).write_bytes(content)
     for name in ("a.tag", "b.DCM.tag", "sub/c.tag"):
-        write_tag(data / name, labels, scan.grid)
+        write_tag(data / name, TO_SLICEOMATIC[labels], scan.grid)
     np.save(data / "d.dcm.seg.npy", TO_SLICEOMATIC[labels[0]])
     write_nifti(data / "e.nii.gz", scan.voxels, scan.grid)
     write_nifti(data / "e_labels.nii.gz", TO_SLICEOMATIC[labels], scan.grid)
-    notes = []
-    examples = load(data, "sliceomatic", say=notes.append)
+    examples = load(data, "sliceomatic")
     assert {item.name: item.patient for item in examples} == dict.fromkeys(["a", "b", "d", "sub/c"], "P7") | {
         "e": "case e"
     }
-    assert "unlabelled.dcm" in notes[0]
+    assert "unlabelled.dcm" in caplog.text
     for example in examples:
         np.testing.assert_array_equal(example.scan.labels, expected.labels)
         np.testing.assert_allclose(example.scan.hu, expected.hu, atol=1)
@@ -46,7 +45,7 @@ def test_a_case_folder_gives_its_corrected_tag(tmp_path):
     for name, array in (("ct", scan.voxels), ("labels", labels), ("mcc", np.ones(labels.shape))):
         write_nifti(tmp_path / "a" / f"{name}.nii.gz", array, scan.grid)
     assert 2 in load(tmp_path)[0].scan.labels
-    write_tag(tmp_path / "a" / "labels.tag", labels * (labels != 2), scan.grid)
+    write_tag(tmp_path / "a" / "labels.tag", TO_SLICEOMATIC[labels * (labels != 2)], scan.grid)
     (example,) = load(tmp_path, "sliceomatic")
     assert (example.name, 2 in example.scan.labels) == ("a", False)
 

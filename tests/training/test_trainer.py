@@ -45,7 +45,7 @@ def test_the_scheme_is_never_guessed(data, tmp_path, capsys):
 
 def test_a_stopped_run_resumes_to_the_same_weights_and_learns(data, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "_CHECKPOINT_EVERY_S", 0)
-    examples = load_examples(data, "segcert", say=print)
+    examples = load_examples(data, "segcert")
     recipe = Recipe(from_scratch=True, phantom_steps=1, steps=6, batch_size=1, learning_rate=0.01)
     whole, resumed = [], []
     Trainer(tmp_path / "whole", recipe, device="cpu").train(examples, lambda *step: whole.append(step))

@@ -38,7 +38,7 @@ class Sums:
 
 
 @dataclass(frozen=True)
-class Outcomes:
+class GroupOutcomes:
     """Every way that each group can turn out. Those of group g run from `starts[g]` to `starts[g + 1]`."""
 
     starts: np.ndarray
@@ -48,7 +48,7 @@ class Outcomes:
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class HitCounts:
     """Rows of objects that share a confidence, with the number of hits and of misses in each.
 
     Without `groups`, every object is right or wrong by itself. With them, each group draws one uniform number, and
@@ -75,7 +75,7 @@ class Tally:
         return Sums(*counts_and_means, *(float(chance @ term) for term in terms))
 
     @cached_property
-    def outcomes(self) -> Outcomes:
+    def outcomes(self) -> GroupOutcomes:
         """Of a group's rows, the k surest are right with probability c[k] - c[k + 1]. Sure rows are left out."""
         assert self.groups is not None
         rows = np.flatnonzero(self.confidence < 1)
@@ -93,6 +93,6 @@ class Tally:
 
         possible = right > following
         kept_starts = np.r_[0, np.cumsum(possible)][starts]
-        return Outcomes(
+        return GroupOutcomes(
             kept_starts, (right - following)[possible], running(self.hits)[possible], running(self.misses)[possible]
         )

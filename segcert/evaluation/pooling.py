@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 import numpy as np
-import pandas as pd
 from scipy import stats
 
 from segcert.evaluation.accuracy import Comparison, Score, UncertainScore
-from segcert.evaluation.tally import Sums
+from segcert.evaluation.hit_counts import Sums
 
 CLASS_SCORES: tuple[Score, ...] = ("dice", "precision", "recall")
 _MOST_ROWS = 2_000_000
@@ -19,20 +18,24 @@ _FEWEST_TO_RESAMPLE = 5
 
 def compressed(comparison: Comparison) -> Comparison:
     """The same objects, with one row for all that are alike. A sure object's group makes no difference."""
-    columns = {
-        "predicted": comparison.predicted,
-        "reference": comparison.reference,
-        "confidence": comparison.confidence,
-    }
+    columns = [comparison.predicted, comparison.reference, comparison.confidence]
     if comparison.groups is not None:
-        columns["groups"] = np.where(comparison.confidence < 1, comparison.groups, 0)
-    counts = pd.DataFrame(columns, copy=False).groupby(list(columns), sort=False).size()
-    return Comparison(
-        **{name: counts.index.get_level_values(name).to_numpy() for name in columns}, counts=counts.to_numpy()
-    )
+        columns.append(np.where(comparison.confidence < 1, comparison.groups, 0))
+    # Neighbouring voxels are mostly alike, so merging them first leaves little to sort.
+    starts = _run_starts(columns)
+    counts, columns = np.diff(starts, append=len(columns[0])), [column[starts] for column in columns]
+    order = np.lexsort(columns)
+    starts = _run_starts([column[order] for column in columns])
+    predicted, reference, confidence, *groups = (column[order[starts]] for column in columns)
+    counts = np.add.reduceat(counts[order], starts)
+    return Comparison(predicted, reference, confidence, groups[0] if groups else None, counts)
 
 
-class Pool:
+def _run_starts(columns: list[np.ndarray]) -> np.ndarray:
+    return np.flatnonzero(np.r_[True, np.any([column[1:] != column[:-1] for column in columns], axis=0)])
+
+
+class PooledScores:
     """Compressed comparisons of independent cases. Past `_MOST_ROWS` it keeps their sums, and so the normal form."""
 
     def __init__(self, labels: Iterable[int]) -> None:
@@ -54,13 +57,13 @@ class Pool:
             self._fold()
             return {key: UncertainScore(sums, score=key[0]) for key, sums in self._sums.items()}
         joined = self._joined()
-        return {key: UncertainScore(joined.tally(*key), score=key[0]) for key in self._keys}
+        return {key: UncertainScore(joined.hit_counts(*key), score=key[0]) for key in self._keys}
 
     def _fold(self) -> None:
         if self._pending:
             joined = self._joined()
             for key in self._keys:
-                sums = joined.tally(*key).sums
+                sums = joined.hit_counts(*key).sums
                 self._sums[key] = self._sums[key] + sums if key in self._sums else sums
         self._pending, self._pending_rows = [], 0
 

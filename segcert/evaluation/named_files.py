@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Mapping
 from pathlib import Path
 
 from segcert.errors import InputError
@@ -19,17 +19,19 @@ class NamedFiles:
     """The files of one rater, or of the confidences, matched to `cases` by name.
 
     For the case `a`, that is `a.nii.gz`, `a_labels.nii.gz` or `a/labels.nii.gz`, in any label format, letter case and
-    subfolder. One file given for one case is taken whatever its name.
+    subfolder. One file given for one case is taken whatever its name. `cases` leads from each case to the
+    name of its scan, which differs if the case has a code; a file may have either.
     """
 
-    def __init__(self, path: Path, cases: Collection[str]) -> None:
+    def __init__(self, path: Path, cases: Mapping[str, str]) -> None:
         if not path.exists():
             raise InputError(f"{path}: there is no such file or folder. Check the path.")
-        self._path = path
+        self.path = path = path.absolute()
         self._files: dict[str, list[Path]] = defaultdict(list)
         self.unpaired: list[Path] = []
         # nnU-Net adds the channel to an image's name, and not to that of its labels.
-        case_of = {case.casefold().removesuffix("_0000"): case for case in cases} | {c.casefold(): c for c in cases}
+        named = [(name.casefold(), case) for case, original in cases.items() for name in (original, case)]
+        case_of = {name.removesuffix("_0000"): case for name, case in named} | dict(named)
         root, files = (path.parent, [path]) if path.is_file() else _list_files(path)
         for file in files:
             matches = [case_of[name] for name in _names(file.relative_to(root)) if name in case_of]
@@ -42,7 +44,7 @@ class NamedFiles:
         # An image may lie beside its labels, which then say what they are.
         files = [file for file in files if _is_marked(file)] or files
         if not files:
-            raise InputError(f"{self._path} has no file with its name, such as {case}.nii.gz.")
+            raise InputError(f"{self.path} has no file with its name, such as {case}.nii.gz.")
         if len(files) > 1:
             raise InputError(f"{' and '.join(map(str, files))} both have its name. Keep one of them.")
         return files[0]

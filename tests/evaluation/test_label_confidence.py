@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import ndtr
 
-from segcert.evaluation.confidence import confidence_from_borders, confidence_from_raters
+from segcert.evaluation.label_confidence import confidence_from_borders, confidence_from_raters
 
 
 def test_raters_give_the_majority_and_its_share():

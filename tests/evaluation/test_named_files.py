@@ -1,7 +1,7 @@
 import pytest
 
 from segcert.errors import InputError
-from segcert.evaluation.pairs import NamedFiles
+from segcert.evaluation.named_files import NamedFiles
 
 
 def touch(root, *names):
@@ -24,13 +24,13 @@ def touch(root, *names):
 )
 def test_a_case_finds_its_file(tmp_path, case, name):
     touch(tmp_path, name, "._a.nii.gz", "notes.txt")
-    files = NamedFiles(tmp_path, [case, "other"])
+    files = NamedFiles(tmp_path, {case: case, "other": "other"})
     assert (files.of(case), files.unpaired) == (tmp_path / name, [])
 
 
 def test_names_match_whole_and_once(tmp_path):
     touch(tmp_path, "p10.nii", "p2.nii", "p2.npy", "p3.nii", "p3_seg.nii")
-    files = NamedFiles(tmp_path, ["p1", "p2", "p3"])
+    files = NamedFiles(tmp_path, {name: name for name in ("p1", "p2", "p3")})
     assert files.unpaired == [tmp_path / "p10.nii"]
     assert files.of("p3").name == "p3_seg.nii"
     with pytest.raises(InputError, match="no file with its name"):

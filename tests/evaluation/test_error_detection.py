@@ -3,7 +3,7 @@ import pytest
 
 from segcert.certainty.measures import MEASURES
 from segcert.evaluation import scores
-from segcert.evaluation.certainty import TITLES, CertaintyScores, measures_from_maps
+from segcert.evaluation.error_detection import TITLES, CertaintyScores, measures_from_maps
 
 
 def sample(classes):

@@ -10,20 +10,20 @@ from typing import Any
 import numpy as np
 
 from segcert.errors import InputError
-from segcert.evaluation.confidence import confidence_from_raters
 from segcert.io.images import open_image
 from segcert.io.labels import labelled_slices, read_mask, read_values
 from segcert.io.volume import Grid
+from segcert.study.folder import is_unchanged
 from segcert.tasks.body.schemes import parse_scheme, read_labels
 from segcert.tasks.body.tissues import TISSUE_NAMES
 
 
 @dataclass(frozen=True, eq=False)
-class Masks:
+class MaskPair:
     """The slices of a case that have a reference. Arrays are (slice, row, column) on `grid`.
 
     Attributes:
-        agreement: with several raters, the share that gave each reference label.
+        ratings: each rater's reference labels.
         notes: what was left out or replaced on the way.
     """
 
@@ -32,8 +32,7 @@ class Masks:
     slices: list[int]
     grid: Grid
     predicted: np.ndarray
-    reference: np.ndarray
-    agreement: np.ndarray | None
+    ratings: np.ndarray
     notes: tuple[str, ...]
 
     def has(self, name: str) -> bool:
@@ -69,13 +68,13 @@ def classes_in_scheme(class_names: Sequence[str], scheme: str | None) -> list[in
     return sorted({0, *(int(label) for label in found if label < len(class_names))})
 
 
-def read_masks(folder: Path, result: Mapping[str, Any], references: Sequence[Path], scheme: str | None) -> Masks:
+def read_masks(folder: Path, result: Mapping[str, Any], references: Sequence[Path], scheme: str | None) -> MaskPair:
     names, notes = tuple(result["class_names"]), []
     suffix, slices = _covered(folder, result, references)
     stem = "model_labels" if result.get("corrected") else "labels"
     if result.get("corrected"):
         notes.append("It was corrected by hand; the model's own labels were scored.")
-    image = open_image(folder / f"{stem}{suffix}.nii.gz")
+    image = open_image(_own_labels(folder / f"{stem}{suffix}.nii.gz", result, references))
     ratings = np.stack([_read_reference(path, image.grid.take(slices), names, scheme) for path in references])
 
     # A slice of a body always has some tissue, so an empty one was never drawn.
@@ -88,11 +87,20 @@ def read_masks(folder: Path, result: Mapping[str, Any], references: Sequence[Pat
     total = sum(run["slices"] for run in result["runs"]) if suffix else image.grid.shape[0]
     if len(slices) < total:
         notes.append(f"Only {len(slices)} of its {total} slices were scored: the evenly spaced ones with a reference.")
-    reference, agreement = confidence_from_raters(ratings) if len(ratings) > 1 else (ratings[0], None)
     predicted = image.read()[slices]
     if predicted.dtype.kind == "f" or predicted.min() < 0 or predicted.max() >= len(names):
         raise InputError(f"{image.source}: it holds labels beyond the case's {len(names)} classes.")
-    return Masks(folder, suffix, slices, image.grid.take(slices), predicted, reference, agreement, tuple(notes))
+    return MaskPair(folder, suffix, slices, image.grid.take(slices), predicted, ratings, tuple(notes))
+
+
+def _own_labels(path: Path, result: Mapping[str, Any], references: Sequence[Path]) -> Path:
+    """`path`, if it is the model's work alone and the references are not."""
+    files = result.get("files", {})
+    if path.name in files and path.exists() and not is_unchanged(path, files):
+        raise InputError(f"{path}: it was edited, so it is not the model's. Run the case again, then evaluate.")
+    if path.exists() and any(map(path.samefile, references)):
+        raise InputError(f"{path}: its reference is this prediction itself. Correct it, or give other references.")
+    return path
 
 
 def _covered(folder: Path, result: Mapping[str, Any], references: Sequence[Path]) -> tuple[str, list[int]]:

@@ -1,0 +1,98 @@
+"""Takes case folders and their references through scoring, and says what could not be scored."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from segcert.errors import InputError
+from segcert.evaluation.findings import Evaluation
+from segcert.evaluation.mask_pair import MaskPair, read_masks
+from segcert.evaluation.named_files import NamedFiles
+from segcert.evaluation.numbering import NumberingCheck
+from segcert.evaluation.voxel_scores import ImageScoring, VoxelScores
+from segcert.result import read_result
+
+_MOST_PROBLEMS_SHOWN = 5
+_WITHHELD = "The reason was shown when it was scored, and is not kept here, as it may name a patient."
+
+
+def score_cases(
+    cases: Sequence[Path],
+    references: Sequence[Path],
+    options: ImageScoring,
+    progress: Callable[[int, int], None] | None,
+) -> tuple[Evaluation, list[str]]:
+    """Scores each case against its file in each of `references`, which are raters if there are several.
+
+    Gives the evaluation, which may be passed on, and its problems in full, with the files' paths.
+    """
+    if not references:
+        raise InputError("Give the folder of reference masks after the predictions.")
+    if (len(references) > 1) + (options.confidence is not None) + (options.border_sigma_mm is not None) > 1:
+        raise InputError("Give one source of confidence: several raters, `confidence` or `border_sigma`.")
+    names = {case.name: case.name for case in cases}
+    scorer = _CaseScorer(references, names, options)
+    folders = [cases[0].absolute().parent, *(files.path for files in scorer.folders)]
+    problems, kept = [], []
+    for done, case in enumerate(cases, 1):
+        try:
+            scorer.add(case.absolute())
+        except InputError as error:
+            problems.append(f"{case.name}: {error}")
+            # A failed case's own error names its scan.
+            cause = _WITHHELD if names[case.name] != case.name else str(error).partition("\n")[0]
+            kept.append(f"{case.name}: {_relative(cause, folders)}")
+        if progress:
+            progress(done, len(cases))
+    for check in scorer.checks:
+        check.finish()
+
+    coded = any(case != original for case, original in names.items())
+    for file in (file for files in scorer.folders for file in files.unpaired):
+        problems.append(f"{file}: no predicted case has its name.")
+        kept.append("A reference has no predicted case of its name." if coded else _relative(problems[-1], folders))
+    if scorer.scores is None or not scorer.scores.cases:
+        more = len(problems) - _MOST_PROBLEMS_SHOWN
+        listed = "\n".join(problems[:_MOST_PROBLEMS_SHOWN]) + f"\n... and {more} more." * (more > 0)
+        raise InputError(f"No case could be scored.\n{listed}")
+    return scorer.scores.evaluation(kept, scorer.notes), problems
+
+
+class _CaseScorer:
+    def __init__(self, references: Sequence[Path], names: dict[str, str], options: ImageScoring) -> None:
+        self._options = options
+        self._raters = [NamedFiles(path, names) for path in references]
+        self._confidences = [NamedFiles(path, names) for path in [options.confidence] if isinstance(path, Path)]
+        self.folders = self._raters + self._confidences
+        self.scores: VoxelScores | None = None
+        self.checks: list[NumberingCheck] = []
+        self.notes: list[str] = []
+
+    def add(self, case: Path) -> None:
+        options, result = self._options, read_result(case)
+        if result is None or result["status"] == "failed":
+            raise InputError(f"it has no result.\n{result['error'] if result else 'Its result.json is damaged.'}")
+        masks = read_masks(case, result, [rater.of(case.name) for rater in self._raters], options.scheme)
+        given = masks.confidences(self._confidences[0].of(case.name)) if self._confidences else None
+        kind = tuple(result["class_names"]), result.get("oriented", True)
+        if self.scores is None:
+            self.scores = VoxelScores(*kind, options)
+            checked = self._raters if options.check_numbering else []
+            self.checks = [NumberingCheck(one.path, kind[0], has_scheme=bool(options.scheme)) for one in checked]
+        if kind != (self.scores.class_names, self.scores.oriented):
+            raise InputError("its classes or its kind of grid differ from the first case's. Evaluate it apart.")
+        doubts = self._check_numbering(masks)
+        self.scores.add(masks, result, given)
+        self.notes += [f"{case.name}: {note}" for note in (*masks.notes, *doubts)]
+
+    def _check_numbering(self, masks: MaskPair) -> list[str]:
+        """Rater by rater, since a vote would hide one who numbers differently."""
+        doubts = [check.add(rating, masks.predicted) for check, rating in zip(self.checks, masks.ratings, strict=False)]
+        return list(filter(None, doubts))
+
+
+def _relative(message: str, folders: Iterable[Path]) -> str:
+    for folder in sorted(folders, key=lambda path: -len(path.parts)):
+        message = message.replace(str(folder), folder.name) if folder.name else message
+    return message

@@ -1,0 +1,113 @@
+"""`evaluate`: from predictions and references to a folder of scores."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from segcert.errors import InputError
+from segcert.evaluation.case_folders import score_cases
+from segcert.evaluation.classifier import evaluate_table
+from segcert.evaluation.findings import Evaluation
+from segcert.evaluation.plots import save_plots
+from segcert.evaluation.score_files import write_scores
+from segcert.evaluation.voxel_scores import ImageScoring
+from segcert.result import RESULT_FILE
+from segcert.study.folder import OutputFolder
+from segcert.tasks.body.schemes import parse_scheme
+
+logger = logging.getLogger(__name__)
+
+_Path = str | os.PathLike[str]
+_IMAGE_ENDINGS = (".nii", ".gz", ".npy", ".npz", ".nrrd", ".mha", ".json")
+_MOST_LOGGED = 20
+
+
+def evaluate(
+    predictions: _Path,
+    references: _Path | Sequence[_Path] | None,
+    out: _Path,
+    *,
+    scheme: _Path | None = None,
+    confidence: float | _Path | None = None,
+    border_sigma: float | None = None,
+    group_mm: float = 10.0,
+    region: str = "body",
+    check_numbering: bool = True,
+    progress: Callable[[int, int], None] | None = None,
+) -> Evaluation:
+    """Scores predictions against references that may be uncertain, and writes tables and plots to `out`.
+
+    Args:
+        predictions: a folder that segcert wrote, or a table of class probabilities.
+        references: a folder of masks, or one for each rater. None for a table that holds its own labels.
+        scheme: the masks' label scheme. Default: the predictions' own numbers.
+        confidence: the probability that a reference label is right, or a folder of maps of it.
+        border_sigma: derives confidences, for references whose borders are off by about this many mm.
+        group_mm: labels in a cube of this size are right or wrong together; 0 for none.
+        region: the voxels that count for accuracy and certainty: "body", "foreground" or "all".
+        check_numbering: whether to refuse references that plainly number the classes differently.
+        progress: is told the number of cases done, and of all.
+
+    >>> from pathlib import Path
+    >>> _ = Path("pets.csv").write_text("p_cat,p_dog,label\\n0.9,0.1,cat\\n0.6,0.4,dog\\n")
+    >>> evaluation = segcert.evaluate("pets.csv", None, "scores")
+    >>> evaluation.accuracy.naive, evaluation.classes["cat"].recall.naive
+    (0.5, 1.0)
+    """
+    predictions, out = Path(predictions), Path(out)
+    listed = [references] if isinstance(references, str | os.PathLike) else references or []
+    raters = [Path(path) for path in listed]
+    given = Path(confidence) if isinstance(confidence, str | os.PathLike) else confidence
+    scheme = None if scheme is None else os.fspath(scheme)
+    options = ImageScoring(scheme, given, border_sigma, group_mm, region.lower(), check_numbering)
+    if scheme is not None:
+        parse_scheme(scheme)
+    if not predictions.exists():
+        raise InputError(f"{predictions}: there is no such file or folder. Check the path.")
+    if (out / RESULT_FILE).exists() or any(out.glob(f"*/{RESULT_FILE}")):
+        raise InputError(f"{out}: it holds predictions. Give the evaluation a folder of its own with `out`.")
+
+    with OutputFolder(out) as folder, folder.staging() as staged:
+        if predictions.is_dir():
+            evaluation, problems = score_cases(_case_folders(predictions), raters, options, progress)
+        else:
+            evaluation = _score_table(predictions, raters, options)
+            problems = evaluation.problems
+        write_scores(evaluation, _method(options, len(raters)), staged)
+        save_plots(evaluation, staged)
+        folder.commit_tables(staged)
+    for kind, lines in (("Note", evaluation.notes), ("Not scored", problems)):
+        for line in lines[:_MOST_LOGGED]:
+            logger.warning("%s: %s", kind, " ".join(line.splitlines()))
+        if len(lines) > _MOST_LOGGED:
+            logger.warning("%s: %d more, listed in %s", kind, len(lines) - _MOST_LOGGED, out / "summary.json")
+    return evaluation
+
+
+def _case_folders(predictions: Path) -> list[Path]:
+    found = list(predictions.resolve().glob(RESULT_FILE)) or sorted(predictions.glob(f"*/{RESULT_FILE}"))
+    if not found:
+        raise InputError(f"{predictions}: it holds no cases. Give a folder that segcert wrote.")
+    return [file.parent for file in found]
+
+
+def _score_table(path: Path, labels: Sequence[Path], options: ImageScoring) -> Evaluation:
+    if path.name.lower().endswith(_IMAGE_ENDINGS):
+        raise InputError(f"{path}: give the folder that segcert wrote, or a table.")
+    if options.scheme or options.border_sigma_mm or isinstance(options.confidence, Path) or len(labels) > 1:
+        raise InputError("A table takes no `scheme`, `border_sigma` or maps; give confidences or raters as columns.")
+    return evaluate_table(path, labels[0] if labels else None, confidence=options.confidence)
+
+
+def _method(options: ImageScoring, raters: int) -> dict[str, object]:
+    """The options, without their paths: a folder's name can be a patient's."""
+    method = {"raters": max(raters, 1), **asdict(options)}
+    if isinstance(options.confidence, Path):
+        method["confidence"] = "maps"
+    if options.scheme:
+        method["scheme"] = Path(options.scheme).name
+    return method
