@@ -19,7 +19,7 @@ def train_network(images: torch.Tensor, ranges: np.ndarray, chances: np.ndarray,
     low, high = np.clip(ranges, LEVELS[0], LEVELS[-1]).T[..., None]
     outside = np.maximum(low - LEVELS, 0) + np.maximum(LEVELS - high, 0)
     targets = torch.tensor(-0.5 * (outside / _LABEL_SPREAD) ** 2, dtype=torch.float32).softmax(1)
-    network = make_network().to(memory_format=torch.channels_last)
+    network = make_network()
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-2, total_steps=steps, pct_start=0.15)
     for batch in torch.multinomial(torch.tensor(chances), steps * _BATCH, replacement=True).view(steps, _BATCH):

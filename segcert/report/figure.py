@@ -7,12 +7,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import cache
-from importlib.util import find_spec
-from pathlib import Path
 
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image
 
+from segcert.report.lettering import text_width, write
 from segcert.report.panels import ColourBar, Panel
 from segcert.report.section import Section
 
@@ -43,26 +41,25 @@ def compose(section: Section, panels: Sequence[Panel], caption: Sequence[str]) -
     height = top + key_height + (len(bars) + len(caption_lines)) * _LINE_PX + _GAP_PX // 2
 
     figure = Image.new("RGB", (width, height), "white")
-    draw = ImageDraw.Draw(figure)
     for place, panel in enumerate(panels):
         x = _GAP_PX + place % columns * (cell_width + _GAP_PX)
         y = _GAP_PX // 2 + place // columns * cell_height
         if columns > 1:
-            draw.text((x, y + _LINE_PX // 2), chr(ord("a") + place), "black", font(_TEXT_PX, bold=True), "lm")
-        draw.text((x + 36 * (columns > 1), y + _LINE_PX // 2), panel.title, "black", font(_TEXT_PX), "lm")
+            write(figure, (x, y + _LINE_PX // 2), chr(ord("a") + place), "black", _TEXT_PX, bold=True)
+        write(figure, (x + 36 * (columns > 1), y + _LINE_PX // 2), panel.title, "black", _TEXT_PX)
         cell = _cell(section, panel, size, (cell_width, cell_height - _LINE_PX - _GAP_PX // 2))
         figure.paste(cell, (x, y + _LINE_PX))
 
     for (colour, text), (x, y, text_px) in zip(key, key_places, strict=True):
         left, middle = _GAP_PX + x, top + y
-        draw.rectangle((left, middle - text_px // 2, left + text_px, middle + text_px // 2), colour)
-        draw.text((left + text_px * 4 // 3, middle), text, "black", font(text_px), "lm")
+        figure.paste(colour, (left, middle - text_px // 2, left + text_px + 1, middle + text_px // 2 + 1))
+        write(figure, (left + text_px * 4 // 3, middle), text, "black", text_px)
     middle = top + key_height + _LINE_PX // 2
     for bar in bars:
         _draw_colour_bar(figure, bar, middle)
         middle += _LINE_PX
     for line in caption_lines:
-        draw.text((_GAP_PX, middle), line, "#555555", font(_SMALL_TEXT_PX), "lm")
+        write(figure, (_GAP_PX, middle), line, "#555555", _SMALL_TEXT_PX)
         middle += _LINE_PX
     return figure
 
@@ -74,42 +71,30 @@ def fit(section: Section, longest_px: int) -> tuple[int, int]:
     return max(1, round(width_mm * scale)), max(1, round(height_mm * scale))
 
 
-@cache
-def font(size_px: int, *, bold: bool = False) -> ImageFont.FreeTypeFont:
-    """matplotlib's DejaVu Sans, so that pictures look the same on every machine."""
-    spec = find_spec("matplotlib")
-    assert spec is not None and spec.origin is not None
-    name = "DejaVuSans-Bold.ttf" if bold else "DejaVuSans.ttf"
-    return ImageFont.truetype(Path(spec.origin).parent / "mpl-data" / "fonts" / "ttf" / name, size_px)
+def scaled(picture: Image.Image, size: tuple[int, int]) -> Image.Image:
+    """Enlarges voxels without blurring them, and keeps thin lines when it shrinks."""
+    grows = size[0] >= picture.width and size[1] >= picture.height
+    return picture.resize(size, Image.Resampling.NEAREST if grows else Image.Resampling.BOX)
 
 
 def _cell(section: Section, panel: Panel, size: tuple[int, int], cell_size: tuple[int, int]) -> Image.Image:
-    # Box resampling enlarges voxels without blurring them, and keeps thin lines when it shrinks.
-    cell = Image.new("RGB", cell_size)
     (width, height), left, top = cell_size, (cell_size[0] - size[0]) // 2, (cell_size[1] - size[1]) // 2
-    cell.paste(panel.picture.resize(size, Image.Resampling.BOX), (left, top))
-    draw = ImageDraw.Draw(cell)
-
-    def write(x: float, y: float, text: str, anchor: str, text_px: int = _TEXT_PX) -> None:
-        draw.text((x, y), text, "white", font(text_px), anchor, stroke_width=2, stroke_fill="black")
-
+    cell = scaled(panel.picture, size)
+    if size != cell_size:
+        cell = cell.crop((-left, -top, width - left, height - top))
     for x, y, text in panel.numbers:
-        write(left + x * size[0], top + y * size[1], text, "mm", _SMALL_TEXT_PX - 3)
+        write(cell, (left + x * size[0], top + y * size[1]), text, "white", _SMALL_TEXT_PX - 3, "mm", outlined=True)
     if section.sides:
-        places = (
-            (8, height / 2, "lm"),
-            (width - 8, height / 2, "rm"),
-            (width / 2, 8, "mt"),
-            (width / 2, height - 8, "mb"),
-        )
-        for side, (x, y, anchor) in zip(section.sides, places, strict=True):
-            write(x, y, side, anchor)
+        places = (8, height / 2), (width - 8, height / 2), (width / 2, 8), (width / 2, height - 8)
+        for side, place, anchor in zip(section.sides, places, ("lm", "rm", "mt", "mb"), strict=True):
+            write(cell, place, side, "white", _TEXT_PX, anchor, outlined=True)
         px_per_mm = size[0] / section.extent_mm[0]
         length_mm = _round_down(width / 6 / px_per_mm)
         start, end = width - 20 - round(length_mm * px_per_mm), width - 20
-        draw.rectangle((start - 8, height - 64, end + 8, height - 9), "black")
-        draw.rectangle((start, height - 22, end - 1, height - 17), "white")
-        write(end, height - 30, f"{length_mm / 10:g} cm" if length_mm >= 10 else f"{length_mm:g} mm", "rb")
+        cell.paste("black", (start - 8, height - 64, end + 9, height - 8))
+        cell.paste("white", (start, height - 22, end, height - 16))
+        length = f"{length_mm / 10:g} cm" if length_mm >= 10 else f"{length_mm:g} mm"
+        write(cell, (end, height - 30), length, "white", _TEXT_PX, "rb", outlined=True)
     return cell
 
 
@@ -123,7 +108,7 @@ def _place_key(texts: Sequence[str], width: int) -> tuple[list[tuple[int, int, i
     """Each entry's (left, middle, text size) and the legend's height: one line if it fits, or else columns."""
     if not texts:
         return [], 0
-    lengths = [round(font(_TEXT_PX).getlength(text)) + 5 * _TEXT_PX // 2 for text in texts]
+    lengths = [text_width(text, _TEXT_PX) + 5 * _TEXT_PX // 2 for text in texts]
     if sum(lengths) <= width + _TEXT_PX:
         return [(sum(lengths[:place]), _LINE_PX // 2, _TEXT_PX) for place in range(len(texts))], _LINE_PX
     step, line = max(lengths) * _SMALL_TEXT_PX // _TEXT_PX, _SMALL_TEXT_PX * 3 // 2
@@ -133,10 +118,10 @@ def _place_key(texts: Sequence[str], width: int) -> tuple[list[tuple[int, int, i
 
 
 def _draw_colour_bar(figure: Image.Image, bar: ColourBar, middle: int) -> None:
-    draw, start = ImageDraw.Draw(figure), 2 * _GAP_PX + round(font(_TEXT_PX).getlength(bar.low))
+    start = 2 * _GAP_PX + text_width(bar.low, _TEXT_PX)
     figure.paste(Image.fromarray(bar.colours[None]).resize((512, _TEXT_PX)), (start, middle - _TEXT_PX // 2))
-    draw.text((_GAP_PX, middle), bar.low, "black", font(_TEXT_PX), "lm")
-    draw.text((start + 512 + _GAP_PX, middle), bar.high, "black", font(_TEXT_PX), "lm")
+    write(figure, (_GAP_PX, middle), bar.low, "black", _TEXT_PX)
+    write(figure, (start + 512 + _GAP_PX, middle), bar.high, "black", _TEXT_PX)
 
 
 def _one_line(text: str, longest: int = _LONGEST_NAME) -> str:
@@ -147,7 +132,7 @@ def _one_line(text: str, longest: int = _LONGEST_NAME) -> str:
 def _wrap(parts: Sequence[str], width: int) -> list[str]:
     lines: list[str] = []
     for part in (_one_line(part, 2 * _LONGEST_NAME) for part in parts if part):
-        if lines and font(_SMALL_TEXT_PX).getlength(f"{lines[-1]}  ·  {part}") <= width:
+        if lines and text_width(f"{lines[-1]}  ·  {part}", _SMALL_TEXT_PX) <= width:
             lines[-1] += f"  ·  {part}"
         else:
             lines.append(part)

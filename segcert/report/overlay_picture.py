@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING
 from PIL import Image
 
 from segcert.errors import InputError
-from segcert.report.figure import DPI, compose, fit
+from segcert.io.geometry import voxel_size_mm
+from segcert.report.figure import DPI, compose, fit, scaled
 from segcert.report.files import LAYERS_FILE, replacing
 from segcert.report.panels import PANELS, border_layer, tissue_layer
+from segcert.report.png import save_png
 from segcert.report.section import Maps, Section, fullest_slice
 
 if TYPE_CHECKING:
@@ -21,9 +23,8 @@ if TYPE_CHECKING:
 __all__ = ["LAYERS_FILE", "Maps", "OverlayStyle", "draw_overlay", "save_overlay"]
 
 _LARGEST_LAYER_PX = 1024
-# A higher PNG level takes twice as long, and saves little.
 _FORMATS: dict[str, dict[str, object]] = {
-    ".png": {"compress_level": 1},
+    ".png": {},
     ".tif": {"compression": "tiff_lzw"},
     ".tiff": {"compression": "tiff_lzw"},
     ".jpg": {"quality": 95, "subsampling": 0},
@@ -73,7 +74,7 @@ def save_overlay(
         window: the grey scale's level and width. Default: (50, 450) HU.
         zoom: how far to enlarge about `centre`, which is in fractions of the picture from its left and its top.
         panel: draws only "ct", "tissues", "borders", "entropy-borders", "mcc" or "entropy".
-        title: goes in the caption.
+        title: goes in the caption. By default the picture holds no name.
     """
     from segcert.certainty.borders import borders_of
     from segcert.certainty.summary import summarise
@@ -81,9 +82,10 @@ def save_overlay(
     style, scan = OverlayStyle(window, zoom, centre, panel), prediction.scan
     index = fullest_slice(prediction.labels) if z is None else scan.grid.index_at(z)
     summary = summarise(prediction.probabilities[:, [index]], dim=0, detail=True)
-    found = borders_of(summary, len(prediction.class_names), split=split, threshold=threshold)
+    grid, classes = scan.grid.take([index]), len(prediction.class_names)
+    found = borders_of(summary, classes, split=split, threshold=threshold, spacing=voxel_size_mm(grid))
     maps = Maps(
-        grid=scan.grid.take([index]),
+        grid=grid,
         labels=summary.labels,
         mcc=summary.mcc,
         entropy=summary.entropy,
@@ -127,7 +129,10 @@ def draw_overlay(
     caption.append("segcert: research software, not a medical device")
     figure = compose(section, [PANELS[name](section) for name in names], caption)
     with replacing(path) as draft:
-        figure.save(draft, None, dpi=(DPI, DPI), **_FORMATS[path.suffix.lower()])
+        if path.suffix.lower() == ".png":
+            save_png(figure, draft, DPI)
+        else:
+            figure.save(draft, None, dpi=(DPI, DPI), **_FORMATS[path.suffix.lower()])
     if layers:
         _save_layers(section, path.with_name(LAYERS_FILE))
     return index
@@ -140,6 +145,6 @@ def _save_layers(section: Section, path: Path) -> None:
     layers = Image.fromarray(section.grey), tissue_layer(section), border_layer(section, section.borders)
     strip = Image.new("RGBA", (len(layers) * width, height))
     for place, layer in enumerate(layers):
-        strip.paste(layer.resize(size, Image.Resampling.BOX), (place * width, 0))
+        strip.paste(scaled(layer, size), (place * width, 0))
     with replacing(path) as draft:
         strip.save(draft, lossless=True, method=0, quality=0)

@@ -10,7 +10,15 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from segcert.report.colours import BORDER_COLOUR, DOUBT_COLOUR, SAFE_COLOURS, class_colours, printed_name, rgb
+from segcert.report.colours import (
+    BORDER_COLOUR,
+    DOUBT_COLOUR,
+    HEAT_COLOURS,
+    SAFE_COLOURS,
+    class_colours,
+    printed_name,
+    rgb,
+)
 from segcert.report.section import Section
 
 _TISSUE_OPACITY = 165
@@ -132,9 +140,8 @@ def _border_key(section: Section) -> tuple[tuple[str, str], ...]:
 
 
 def _heat_panel(title: str, fractions: np.ndarray, low: str, high: str) -> Panel:
-    from matplotlib import colormaps
-
-    colours = colormaps["magma"](np.arange(256), bytes=True)[:, :3]
+    places = np.linspace(0, 255, len(HEAT_COLOURS))
+    colours = np.column_stack([np.interp(range(256), places, part) for part in rgb(HEAT_COLOURS).T]).astype(np.uint8)
     picture = Image.fromarray(colours[(np.clip(fractions, 0, 1) * 255).astype(np.uint8)])
     return Panel(title, picture, bar=ColourBar(colours, low, high))
 

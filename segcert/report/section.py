@@ -50,8 +50,12 @@ def fullest_slice(labels: np.ndarray) -> int:
 def highest_entropy(entropy: np.ndarray, count: int, *, outside: np.ndarray | None = None) -> np.ndarray:
     """A mask of the `count` voxels of highest entropy that are not in the mask `outside`."""
     candidates = np.flatnonzero((entropy > 0) if outside is None else (entropy > 0) & ~outside)
+    values = entropy.ravel()[candidates]
+    if 0 < count < len(values):
+        high = values >= np.partition(values, -count)[-count]
+        candidates, values = candidates[high], values[high]
     mask = np.zeros(entropy.size, bool)
-    mask[candidates[np.argsort(-entropy.ravel()[candidates], kind="stable")[:count]]] = True
+    mask[candidates[np.argsort(-values, kind="stable")[:count]]] = True
     return mask.reshape(entropy.shape)
 
 

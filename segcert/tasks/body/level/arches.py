@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import ndimage
 
+from segcert.tasks.body.level.filters import block_sums, running, sample_planes
 from segcert.tasks.body.level.spine import Spine, straighten
 from segcert.tasks.body.level.survey import STEP_MM, Survey
 
@@ -29,25 +30,29 @@ def arch_features(survey: Survey, spine: Spine, z_mm: np.ndarray) -> np.ndarray:
     ring = hu[:, 6:16, _MIDLINE - 8 : _MIDLINE + 9].reshape(len(hu), -1)
     hu /= ndimage.gaussian_filter1d(np.percentile(ring, 90, axis=1), 50 / STEP_MM)[:, None, None]
     # Ribs are thin along z. Enhanced kidneys and the table are not.
-    thin = (hu - ndimage.grey_opening(hu, (9, 1, 1)))[:, 6:].max(1)
+    behind = np.pad(hu[:, 6:], ((8, 8), (0, 0), (0, 0)), "symmetric")
+    thin = (hu[:, 6:] - running(np.maximum, running(np.minimum, behind, 9), 9)).max(1)
+    heights = (z_mm - survey.z_mm[0]) / STEP_MM
+    middles = np.round(heights).astype(int)[:, None]
     features = []
-    for height in (z_mm - survey.z_mm[0]) / STEP_MM:
-        slabs = np.stack([hu.take(round(height) + np.arange(*slab), 0, mode="clip").max(0) for slab in _SLABS])
-        for side in (-1, 1):
-            picture = np.sqrt(slabs[:, :22, _MIDLINE::side][..., 6:24].clip(0.15, 1))
-            picture = picture.reshape(len(_SLABS), 11, 2, 9, 2).mean((2, 4))
-            ribs = [_rib_fit(thin[:, _MIDLINE::side], height, length) for length in _RIB_LENGTHS_MM]
-            features.append(np.append(picture, 0.7 * np.log(np.add(ribs, 0.05))))
-    return np.reshape(features, (len(z_mm), 2, -1))
+    for side in (-1, 1):
+        near = hu[:, :22, _MIDLINE::side][..., 6:24]
+        slabs = np.stack([near.take(middles + np.arange(*slab), 0, mode="clip").max(1) for slab in _SLABS], 1)
+        pictures = block_sums(np.sqrt(slabs.clip(0.15, 1)), 2, 2).reshape(len(z_mm), -1) / 4
+        ribs = _rib_fits(thin[:, _MIDLINE::side].copy(), heights)
+        features.append(np.hstack([pictures, 0.7 * np.log(ribs + 0.05)]))
+    return np.stack(features, 1)
 
 
-def _rib_fit(thin: np.ndarray, height: float, length_mm: float) -> float:
-    """The best straight line from the vertebra outwards, judged by its faintest part.
+def _rib_fits(thin: np.ndarray, heights: np.ndarray) -> np.ndarray:
+    """(vertebra, length): the best straight line from the vertebra outwards, judged by its faintest part.
 
     A line from L1 that only crosses the twelfth rib therefore scores low.
     """
-    outwards = np.arange(24, length_mm + 1, _GRID_MM)
+    outwards = np.arange(24, max(_RIB_LENGTHS_MM) + 1, _GRID_MM)
     start, fall = np.arange(-4, 13, 2)[:, None, None], np.arange(-0.3, 1.21, 0.1)[:, None]
-    points = np.broadcast_arrays(height + (start - fall * (outwards - 22)) / STEP_MM, outwards / _GRID_MM)
-    lines = np.sort(ndimage.map_coordinates(thin, points, order=1, mode="nearest"))
-    return float(lines[..., round(0.15 * (len(outwards) - 1))].max())
+    rises = ((start - fall * (outwards - 22)) / STEP_MM).reshape(-1, len(outwards))
+    planes = np.repeat(thin[None], len(heights), 0)
+    lines = sample_planes(planes, heights[:, None, None] + rises, outwards / _GRID_MM)
+    counts = np.searchsorted(outwards, _RIB_LENGTHS_MM, "right")
+    return np.stack([np.sort(lines[..., :count])[..., round(0.15 * (count - 1))].max(1) for count in counts], 1)

@@ -9,7 +9,7 @@ import numpy as np
 from segcert.errors import InputError
 from segcert.io.volume import Stack
 from segcert.tasks.body.level.chosen import CORRECT_IT
-from segcert.tasks.body.level.count import count_vertebrae
+from segcert.tasks.body.level.count import GUESS_STEP, count_vertebrae
 from segcert.tasks.body.level.doubts import reason_to_doubt
 from segcert.tasks.body.level.prior import LEVELS, guess_levels
 from segcert.tasks.body.level.spine import Spine, follow_spine
@@ -62,7 +62,8 @@ def count_column(stack: Stack, weights: Weights) -> Column:
     if (spine.strength > _LEAST_STRENGTH).sum() * STEP_MM < _LEAST_SPINE_MM:
         raise InputError(f"No spine was found in the scan. If it does show L3, {CORRECT_IT}.")
     chain = link_vertebrae(phase_features(survey, spine) @ weights.phase @ (1, 1j), survey.z_mm)
-    count = count_vertebrae(survey, spine, chain, weights)
+    guesses = guess_levels(weights.network, survey.hu[::GUESS_STEP])
+    count = count_vertebrae(survey, spine, chain, guesses, weights)
     ranks = np.argsort(-count.probabilities)[:3]
     places, doubt = count.candidates[ranks].tolist(), reason_to_doubt(survey, chain, count)
     return Column(survey, spine, chain, places, count.probabilities[ranks], doubt, count.landmarks_z_mm)
@@ -75,7 +76,7 @@ def _window(stack: Stack, weights: Weights) -> tuple[float, float]:
     if high - low <= _BELOW_MM + _ABOVE_MM + 3 * _SAMPLE_STEP_MM:
         return low, high
     indices = spaced_indices(stack.grid, max(_SAMPLE_STEP_MM, (high - low) / _MOST_SAMPLES))
-    guesses, z_mm = guess_levels(weights.network, read_planes(stack, indices)), slices_z[indices]
+    guesses, z_mm = guess_levels(weights.network, np.stack([*read_planes(stack, indices)])), slices_z[indices]
     # Each slice is tried as L3, and judged by how well the others then follow in order.
     scores = sum(
         np.log(np.interp(3 + (z_mm - z) / TYPICAL_PITCH_MM, LEVELS, guess) + 0.01)

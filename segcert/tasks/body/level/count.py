@@ -8,11 +8,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage, special, stats
+from scipy import ndimage, special
 
 from segcert.tasks.body.level.arches import SHAPE_LEVELS, arch_features, in_view
 from segcert.tasks.body.level.pelvis import find_crests, find_sacrum
-from segcert.tasks.body.level.prior import LEVELS, guess_levels
+from segcert.tasks.body.level.prior import LEVELS
 from segcert.tasks.body.level.spine import Spine
 from segcert.tasks.body.level.survey import STEP_MM, Survey
 from segcert.tasks.body.level.vertebrae import TYPICAL_PITCH_MM, Chain
@@ -27,7 +27,7 @@ _CRESTS_LEVEL, _SACRUM_LEVEL = (4.45, 0.35), (5.25, 0.4)
 _CRESTS_MISSED = 0.1
 # Neighbouring slices and vertebrae err together, so a whole scan is worth only a few independent looks.
 _SHAPE_LOOKS, _SLICE_LOOKS = 2.0, 2.0
-_GUESS_STEP = 3  # survey slices
+GUESS_STEP = 3  # survey slices
 _LANDMARK_RULER_MM = 60
 _ILIUM_REACH_MM = 15  # from a vertebra this near, the crest passes for a rib
 
@@ -51,14 +51,14 @@ class Count:
         return special.softmax(sum(self.cues.values()))
 
 
-def count_vertebrae(survey: Survey, spine: Spine, chain: Chain, weights: Weights) -> Count:
+def count_vertebrae(survey: Survey, spine: Spine, chain: Chain, guesses: np.ndarray, weights: Weights) -> Count:
+    """`guesses` are the network's, for one survey slice in every `GUESS_STEP`."""
     candidates = np.arange(-8, len(chain.z_mm) + 10)
 
     def levels_of(places: np.ndarray | float) -> np.ndarray:
         return 3 + np.atleast_1d(places) - candidates[:, None]
 
-    guess_z = survey.z_mm[::_GUESS_STEP]
-    guesses = guess_levels(weights.network, survey.hu[::_GUESS_STEP])
+    guess_z = survey.z_mm[::GUESS_STEP]
     cues = {"the look of the slices": slice_cue(guesses, levels_of(chain.place(guess_z)))}
 
     guessed = ndimage.median_filter(guesses @ LEVELS, 5, mode="nearest")
@@ -74,7 +74,7 @@ def count_vertebrae(survey: Survey, spine: Spine, chain: Chain, weights: Weights
 
     if crests is None:
         lowest = levels_of(chain.place(survey.z_mm[0] + 10))[:, 0]
-        cues[CRESTS] = np.log(stats.norm.sf(lowest, *_CRESTS_LEVEL) + _CRESTS_MISSED)
+        cues[CRESTS] = np.log(special.ndtr((_CRESTS_LEVEL[0] - lowest) / _CRESTS_LEVEL[1]) + _CRESTS_MISSED)
         return Count(candidates, cues, {})
     landmarks = {CRESTS: (crests, _CRESTS_LEVEL), SACRUM: (find_sacrum(survey, spine, crests), _SACRUM_LEVEL)}
     found = {name: z_mm for name, (z_mm, _) in landmarks.items() if z_mm is not None}
@@ -82,15 +82,20 @@ def count_vertebrae(survey: Survey, spine: Spine, chain: Chain, weights: Weights
         # Measured from higher up, because the chain is least sure where the spine meets the pelvis.
         ruler = z_mm + _LANDMARK_RULER_MM
         level = levels_of(chain.place(ruler) + _LANDMARK_RULER_MM / chain.pitch_at(ruler))[:, 0]
-        cues[name] = np.log(stats.t.pdf(level, 6, *landmarks[name][1]) + 0.005)
+        cues[name] = np.log(_student_density(level, *landmarks[name][1]) + 0.005)
     return Count(candidates, cues, found)
+
+
+def _student_density(values: np.ndarray, mean: float, spread: float) -> np.ndarray:
+    """Student's t with 6 degrees of freedom, whose tails allow for unusual anatomy."""
+    return 15 / (16 * np.sqrt(6) * spread) * (1 + ((values - mean) / spread) ** 2 / 6) ** -3.5
 
 
 def slice_cue(guesses: np.ndarray, levels: np.ndarray) -> np.ndarray:
     """`guesses` is (slice, level) from the network; `levels` is (candidate, slice), what each candidate implies."""
     scores = np.stack([np.interp(implied, LEVELS, guess) for implied, guess in zip(levels.T, guesses, strict=True)], 1)
     telling = guesses[:, 2:-2].sum()  # slices of the upper chest or the legs say little about the count
-    one_vertebra = TYPICAL_PITCH_MM / (STEP_MM * _GUESS_STEP)
+    one_vertebra = TYPICAL_PITCH_MM / (STEP_MM * GUESS_STEP)
     return np.log(scores + 0.002).sum(1) * _SLICE_LOOKS / max(telling, 4 * one_vertebra)
 
 

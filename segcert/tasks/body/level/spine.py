@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from scipy import ndimage
 
-from segcert.tasks.body.level.survey import PIXEL_MM, SIZE, STEP_MM, Survey, ramp
+from segcert.tasks.body.level.filters import box_around, running, sample_planes, sample_volume
+from segcert.tasks.body.level.survey import PIXEL_MM, STEP_MM, Survey
 
 BODY_IN_FRONT_MM = 24  # from the middle of the canal to the middle of the body
+_BONE_HU, _WATERY_HU = (90, 260), -60
 _SLAB_STEP = 4  # survey slices between the slabs that are searched
 _SLAB_HALF = 6  # a slab is about one vertebra deep, so that it always holds a whole ring of bone
 _MOST_SHIFT = 5  # pixels that the canal may move from one slab to the next
 _SHIFT_COSTS = (0.003, 0.015)  # for each squared pixel of that move, to the back and to the side
+_POINTS_AT_ONCE = 40_000  # few enough to stay in the cache
 _CHANCE_SCORE = 0.15  # what hips and sacral foramina reach; it must not lure the path from the midline
 
 
@@ -32,7 +37,7 @@ class Spine:
     roll: np.ndarray
     strength: np.ndarray
 
-    @property
+    @cached_property
     def slopes(self) -> tuple[np.ndarray, np.ndarray]:
         """The mm that the canal moves backwards, and to the left, for each mm upwards."""
         back, left = (np.gradient(_smooth(path, 12)) * PIXEL_MM / STEP_MM for path in (self.row, self.column))
@@ -47,16 +52,16 @@ def follow_spine(survey: Survey) -> Spine:
     """The smooth path that stays best inside a ring of bone."""
     count = len(survey.hu)
     centres = np.unique(np.append(np.arange(0, count, _SLAB_STEP), count - 1))
-    bone, watery = ramp(survey.hu, 90, 260), survey.hu > -60
     starts = np.clip(centres - _SLAB_HALF, 0, max(count - 2 * _SLAB_HALF, 0))
-    slabs, soft = (
-        np.stack([part[start : start + 2 * _SLAB_HALF].mean(0, np.float32) for start in starts])
-        for part in (bone, watery)
-    )
-    score = _canal_score(slabs, soft)
+    # The air, the flanks and the table's ends are left out: the canal lies where the body is deep.
+    tissue = survey.hu[::_SLAB_STEP].max(0) > _WATERY_HU
+    box = box_around(tissue & (tissue.sum(0) >= 0.6 * tissue.sum(0).max()))
+    bone, watery = _slabs(survey.hu[:, box[0], box[1]], starts)
+    score = np.stack([_canal_score(*slab) for slab in zip(bone, watery, strict=True)])
     rows, columns = _best_path(np.maximum(score - _CHANCE_SCORE, 0))
-    roll = _roll(slabs, rows, columns)
+    roll = _roll(bone, rows, columns)
     strength = score[np.arange(len(centres)), rows, columns]
+    rows, columns = rows + box[0].start, columns + box[1].start
     row, column, roll, strength = (np.interp(np.arange(count), centres, v) for v in (rows, columns, roll, strength))
     return Spine(_smooth(row, 7), _smooth(column, 7), roll, strength)
 
@@ -68,55 +73,88 @@ def straighten(
 
     With `square`, each plane is at right angles to the spine, so that it meets a tilted disc all at once.
     """
-    cos, sin = np.cos(spine.roll)[:, None, None], np.sin(spine.roll)[:, None, None]
-    down, right = cos * back_mm[:, None] + sin * left_mm, cos * left_mm - sin * back_mm[:, None]
-    height = np.arange(len(volume))[:, None, None] + np.zeros_like(down)
-    if square:
-        back, left = (np.arctan(slope)[:, None, None] for slope in spine.slopes)
-        height -= (down * np.sin(back) + right * np.sin(left)) / STEP_MM
-        down, right = down * np.cos(back), right * np.cos(left)
-    rows, columns = spine.row[:, None, None] + down / PIXEL_MM, spine.column[:, None, None] + right / PIXEL_MM
-    return ndimage.map_coordinates(volume, [height, rows, columns], order=1, mode="nearest")
+    course = np.array([np.arange(len(volume)), spine.row, spine.column, spine.roll, *spine.slopes], np.float32)
+    back_mm, left_mm = back_mm.astype(np.float32)[:, None], left_mm.astype(np.float32)
+    samples = np.empty((len(volume), len(back_mm), len(left_mm)), np.float32)
+    step = _POINTS_AT_ONCE // samples[0].size
+    for part in (slice(start, start + step) for start in range(0, len(volume), step)):
+        height, row, column, roll, *slopes = course[:, part, None, None]
+        cos, sin = np.cos(roll), np.sin(roll)
+        down, right = cos * back_mm + sin * left_mm, cos * left_mm - sin * back_mm
+        if square:
+            back, left = np.arctan(slopes)
+            heights = height - down * (np.sin(back) / STEP_MM) - right * (np.sin(left) / STEP_MM)
+            rows, columns = row + down * (np.cos(back) / PIXEL_MM), column + right * (np.cos(left) / PIXEL_MM)
+            samples[part] = sample_volume(volume, heights, rows, columns)
+        else:
+            samples[part] = sample_planes(volume[part], row + down / PIXEL_MM, column + right / PIXEL_MM)
+    return samples
+
+
+def _slabs(hu: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For the slab that begins at each of `starts`, each pixel's share of bone and of what is denser than fat."""
+    depth, (low, high) = min(2 * _SLAB_HALF, len(hu)), _BONE_HU
+    # Slabs overlap, so each is put together from the sums between their ends.
+    ends = np.union1d(starts, starts + depth)
+    bone, watery = np.zeros((2, len(starts), *hu.shape[1:]), np.float32)
+    for start, stop in pairwise(ends):
+        part, slabs = hu[start:stop], slice(*np.searchsorted(starts, (stop - depth, start + 1)))
+        bone[slabs] += (part.clip(low, high).sum(0) - low * len(part)) / ((high - low) * depth)
+        watery[slabs] += (part > _WATERY_HU).view(np.uint8).sum(0, np.uint8) * np.float32(1 / depth)
+    return bone, watery
 
 
 def _canal_score(bone: np.ndarray, watery: np.ndarray) -> np.ndarray:
     """High where a clear centre has a body in front and bone on its other three sides. A product, so all must hold."""
-    near, wide = (ndimage.uniform_filter(bone, (1, size, size)) for size in (5, 13))
-    front, behind = np.roll(wide, 11, 1), np.roll(near, -7, 1)
-    sides = np.roll(near, (-1, 7), (1, 2)) * np.roll(near, (-1, -7), (1, 2))
-    ring = np.sqrt(np.sqrt(np.maximum(front * behind * sides, 0)))
-    return np.maximum(ring - near, 0) * ndimage.uniform_filter(watery, (1, 5, 5))
+    margin, (height, width) = 17, bone.shape
+    padded = np.zeros((2, height + 2 * margin, width + 2 * margin), np.float32)
+    padded[:, margin:-margin, margin:-margin] = bone, watery
+    stride = padded.shape[2]
+
+    def box_means(image: np.ndarray, size: int, *offsets: tuple[int, int]) -> list[np.ndarray]:
+        """Around each pixel, moved back and left. Rows lie end to end, so that every step is one long loop."""
+        means = running(np.add, running(np.add, image, size).ravel(), size) / size**2
+        firsts = [(margin + back - size // 2) * stride + margin + left - size // 2 for back, left in offsets]
+        return [means[first : first + height * stride] for first in firsts]
+
+    centre, behind, right, left = box_means(padded[0], 5, (0, 0), (7, 0), (1, -7), (1, 7))
+    (front,), (soft,) = box_means(padded[0], 13, (-11, 0)), box_means(padded[1], 5, (0, 0))
+    ring = np.sqrt(np.sqrt(np.maximum(front * behind * right * left, 0)))
+    return (np.maximum(ring - centre, 0) * soft).reshape(height, stride)[:, :width]
 
 
 def _best_path(score: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Dynamic programming over slabs, with a quadratic cost for moving."""
-    shifts = range(-_MOST_SHIFT, _MOST_SHIFT + 1)
+    """Dynamic programming over slabs, with a quadratic cost for moving. It has no reason to leave what scores."""
+    box = box_around(score.any(0))
+    score = score[:, box[0], box[1]]
     totals = [score[0]]
     for plane in score[1:]:
         reach = totals[-1]
-        for axis, cost in enumerate(_SHIFT_COSTS):
-            reach = np.max([np.roll(reach, shift, axis) - cost * shift**2 for shift in shifts], 0)
+        for cost in _SHIFT_COSTS:
+            moved = reach.copy()
+            for shift in range(1, _MOST_SHIFT + 1):
+                paid = reach - cost * shift**2
+                np.maximum(moved[shift:], paid[:-shift], out=moved[shift:])
+                np.maximum(moved[:-shift], paid[shift:], out=moved[:-shift])
+            reach = moved.T.copy()
         totals.append(plane + reach)
-    path = [np.unravel_index(totals[-1].argmax(), (SIZE, SIZE))]
-    pixels = np.arange(SIZE)
+    path = [np.unravel_index(totals[-1].argmax(), score.shape[1:])]
+    rows, columns = (np.arange(size) for size in score.shape[1:])
     for total in totals[-2::-1]:
         row, column = path[-1]
-        move = _SHIFT_COSTS[0] * (pixels[:, None] - row) ** 2 + _SHIFT_COSTS[1] * (pixels - column) ** 2
-        path.append(np.unravel_index((total - move).argmax(), (SIZE, SIZE)))
+        move = _SHIFT_COSTS[0] * (rows[:, None] - row) ** 2 + _SHIFT_COSTS[1] * (columns - column) ** 2
+        path.append(np.unravel_index((total - move).argmax(), total.shape))
     rows, columns = np.array(path[::-1]).T
-    return rows, columns
+    return rows + box[0].start, columns + box[1].start
 
 
 def _roll(bone: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """The angle of the bone's mirror axis through the canal, from a circular convolution of each ring with itself."""
     count, radii = 120, np.arange(6, 24, 2)[:, None]
     angles = np.arange(count) * 2 * np.pi / count
-    points = np.broadcast_arrays(
-        np.arange(len(bone))[:, None, None],
-        rows[:, None, None] + radii * np.cos(angles),
-        columns[:, None, None] - radii * np.sin(angles),
+    rings = sample_planes(
+        bone, rows[:, None, None] + radii * np.cos(angles), columns[:, None, None] - radii * np.sin(angles)
     )
-    rings = ndimage.map_coordinates(bone, points, order=1)
     mirrored = np.fft.irfft(np.fft.rfft(rings) ** 2).sum(1)
     doubled = np.arange(-23, 24)  # up to 35 degrees either way
     best = ndimage.gaussian_filter1d(mirrored[:, doubled], 2, axis=0, mode="nearest").argmax(1)

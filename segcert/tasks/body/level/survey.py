@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from torch.nn import functional
 
 from segcert.io.hounsfield import AIR_HU
 from segcert.io.volume import Grid, Stack, Volume
+from segcert.tasks.body.level.filters import block_sums
 
 PIXEL_MM = 2.0
 STEP_MM = 2.5
@@ -36,12 +38,19 @@ class Survey:
 def take_survey(stack: Stack, low_mm: float = -np.inf, high_mm: float = np.inf, step_mm: float = STEP_MM) -> Survey:
     """Decodes about one slice in every `step_mm` between two heights, and interpolates the rest."""
     indices = spaced_indices(stack.grid, step_mm, low_mm, high_mm)
-    planes, source_z = read_planes(stack, indices), stack.grid.z_mm[indices]
+    source_z = stack.grid.z_mm[indices]
     z_mm = np.arange(max(source_z[0], low_mm), min(source_z[-1], high_mm) + STEP_MM / 2, STEP_MM)
-    position = np.interp(z_mm, source_z, np.arange(len(indices)))
+    positions = np.interp(z_mm, source_z, np.arange(len(indices)))
     hu = np.empty((len(z_mm), SIZE, SIZE), np.float32)
-    for plane, below, share in zip(hu, position.astype(int), (position % 1).astype(np.float32), strict=True):
-        plane[:] = planes[below] if share == 0 else planes[below] * (1 - share) + planes[below + 1] * share
+    planes = read_planes(stack, indices)
+    below = above = next(planes)
+    reached = 0
+    for plane, position in zip(hu, positions.tolist(), strict=True):
+        while reached < position:
+            below, above, reached = above, next(planes), reached + 1
+        np.subtract(below, above, out=plane)
+        plane *= reached - position
+        plane += above
     return Survey(hu, z_mm, source_z)
 
 
@@ -54,30 +63,41 @@ def spaced_indices(grid: Grid, step_mm: float, low_mm: float = -np.inf, high_mm:
     return order[np.unique(np.searchsorted((z_mm[1:] + z_mm[:-1]) / 2, marks))]
 
 
-def read_planes(stack: Stack, indices: np.ndarray) -> np.ndarray:
+def read_planes(stack: Stack, indices: np.ndarray) -> Iterator[np.ndarray]:
     """Survey planes for some slices, decoded a few at a time so that memory does not grow with the scan."""
-    planes = np.empty((len(indices), SIZE, SIZE), np.float32)
     for start in range(0, len(indices), _SLICES_PER_READ):
-        batch = slice(start, start + _SLICES_PER_READ)
-        planes[batch] = shrink(stack.read(indices[batch].tolist()))
-    return planes
+        yield from _shrink_each(stack.read(indices[start : start + _SLICES_PER_READ].tolist()))
 
 
 def shrink(scan: Volume) -> np.ndarray:
     """Each slice as a SIZE × SIZE plane around the middle of the image."""
+    return np.stack([*_shrink_each(scan)])
+
+
+def _shrink_each(scan: Volume) -> Iterator[np.ndarray]:
+    """One slice at a time, which stays in the cache."""
     shown, spacing_mm = scan.grid.to_display(scan.voxels), scan.grid.display_spacing_mm
     spare = np.maximum((shown.shape[1:] - SIZE * PIXEL_MM / np.array(spacing_mm) - 1) // 2, 0).astype(int)
     shown = shown[:, spare[0] : shown.shape[1] - spare[0], spare[1] : shown.shape[2] - spare[1]]
-    hu = torch.from_numpy(shown.astype(np.float32, order="C"))
-    hu = hu.nan_to_num_(AIR_HU).clamp_(AIR_HU, _BRIGHTEST_HU)[None]
-    extent_mm = np.multiply(hu.shape[2:], spacing_mm)
-    rows, columns = np.maximum(np.round(extent_mm / PIXEL_MM), 1).astype(int).tolist()
+    shape = np.array(shown.shape[1:])
+    wanted = np.maximum(np.round(shape * spacing_mm / PIXEL_MM), 1).astype(int)
     # Whole blocks are averaged first: it is quick, and leaves too little to alias in the second step.
-    block = [max(round(have / want), 1) for have, want in zip(hu.shape[2:], (rows, columns), strict=True)]
-    hu = functional.avg_pool2d(hu, block, ceil_mode=True)
-    hu = functional.interpolate(hu, (rows, columns), mode="bilinear")
+    block = np.maximum(np.round(shape / wanted), 1).astype(int)
+    pixels, missing = int(block.prod()), -shape % block
+    fits_int16 = shown.dtype == np.int16 and pixels * _BRIGHTEST_HU <= np.iinfo(np.int16).max
+    padded = np.empty(shape + missing, np.int16 if fits_int16 else np.float32)
+    rows, columns = wanted.tolist()
     left, top = (SIZE - columns) // 2, (SIZE - rows) // 2
-    return functional.pad(hu, (left, SIZE - columns - left, top, SIZE - rows - top), value=AIR_HU)[0].numpy()
+    margins = (left, SIZE - columns - left, top, SIZE - rows - top)
+    for plane in shown:
+        padded[: shape[0], : shape[1]] = plane
+        padded[shape[0] :] = padded[shape[0] - 1]
+        padded[:, shape[1] :] = padded[:, shape[1] - 1, None]
+        # NumPy clips integers ten times as slowly.
+        torch.from_numpy(padded).nan_to_num_(AIR_HU).clamp_(int(AIR_HU), _BRIGHTEST_HU)
+        means = torch.from_numpy(block_sums(padded, *block) * np.float32(1 / pixels))
+        hu = functional.interpolate(means[None, None], (rows, columns), mode="bilinear")
+        yield (functional.pad(hu, margins, value=AIR_HU) if any(margins) else hu)[0, 0].numpy()
 
 
 def ramp(values: np.ndarray, low: float, high: float) -> np.ndarray:
