@@ -26,15 +26,31 @@ class Faults:
         middle = ndimage.center_of_mass(self.body)
         self.back, self.left = (rows - middle[0]) * self.pixel_mm, (columns - middle[1]) * self.pixel_mm
         self.flank_mm = float((self.left * self.body)[round(middle[0])].max())
+        under_skin = ndimage.minimum_filter(self.body, round(10 / self.pixel_mm) | 1)
+        soft = ndimage.grey_opening(under_skin & (ndimage.uniform_filter(self.hu, 3) > -20), 4)
+        self.wall_mm = float((self.left * soft).max())
 
     def _with(self, where: np.ndarray, value: float) -> Volume:
         return slice_of(np.where(where, value, self.hu), self.pixel_mm)
 
     def cropped(self) -> Volume:
-        return slice_of(self.hu[:, self.left[0] < self.flank_mm - 25], self.pixel_mm)
+        """The image ends 15 mm inside the muscle wall."""
+        return slice_of(self.hu[:, self.left[0] < self.wall_mm - 15], self.pixel_mm)
 
     def small_circle(self) -> Volume:
-        return self._with(np.hypot(self.back, self.left) > self.flank_mm - 20, -1024)
+        return self._with(np.hypot(self.back, self.left) > self.wall_mm - 15, -1024)
+
+    def fat_cropped(self) -> Volume:
+        """The image ends 8 mm outside the muscle wall."""
+        return slice_of(self.hu[:, self.left[0] < self.wall_mm + 8], self.pixel_mm)
+
+    def rescaled(self, slope: float = 1, intercept: float = 0, *, blank_air: bool = False) -> Volume:
+        """With `blank_air`, an export then set all around the body to -1000, which hides the air."""
+        hu = self.hu * slope + intercept
+        return slice_of(np.where(self.body, hu, -1000) if blank_air else hu, self.pixel_mm)
+
+    def resized(self, factor: float) -> Volume:
+        return slice_of(self.hu, self.pixel_mm * factor)
 
     def arm(self) -> Volume:
         """An arm 8 cm across, pressed 8 mm into the flank."""
@@ -48,14 +64,11 @@ class Faults:
     def screws(self) -> Volume:
         return self._with((np.abs(np.abs(self.left) - 14) < 3) & (np.abs(self.back - 35) < 18), 3071)
 
-    def noisy(self) -> Volume:
-        return slice_of(self.hu + np.random.default_rng(0).normal(0, 60, self.hu.shape), self.pixel_mm)
+    def noisy(self, sigma_hu: float = 60) -> Volume:
+        return slice_of(self.hu + np.random.default_rng(0).normal(0, sigma_hu, self.hu.shape), self.pixel_mm)
 
     def one_side_wasted(self) -> Volume:
         return self._with(self.body & (self.left > 0) & (self.back > 10) & (self.hu > -30) & (self.hu < 150), -100)
-
-    def wrong_pixel_size(self) -> Volume:
-        return slice_of(self.hu, self.pixel_mm * 1.9)
 
     def upside_down(self) -> Volume:
         return slice_of(self.hu[::-1], self.pixel_mm)

@@ -9,7 +9,10 @@ The slice network is the one that left the patient out. Without FOLDER it is the
 from __future__ import annotations
 
 import argparse
+import time
 from collections import Counter, defaultdict
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -25,74 +28,78 @@ from segcert.tasks.body.quality import check_slice
 from segcert.tasks.body.quality.lumbar import check_lumbar
 from segcert.tasks.body.quality.outline import Outline
 
-_FAULTS = {
-    Faults.cropped: "cut_off",
-    Faults.small_circle: "cut_off",
-    Faults.arm: "arms_touching",
-    Faults.screws: "metal",
-    Faults.noisy: "heavy_noise",
-    Faults.one_side_wasted: "imbalance",
-    Faults.wrong_pixel_size: "implausible_area",
-    Faults.upside_down: "not_lumbar",
+_FAULTS: dict[str, Callable[[Faults], Volume]] = {
+    **{
+        name: getattr(Faults, name)
+        for name in ("cropped", "small_circle", "fat_cropped", "arm", "screws", "one_side_wasted", "upside_down")
+    },
+    **{f"noise {hu} HU": partial(Faults.noisy, sigma_hu=hu) for hu in (35, 60)},
+    **{f"intercept {hu:+}": partial(Faults.rescaled, intercept=hu) for hu in (-50, -30, 30, 50)},
+    **{f"slope {slope}": partial(Faults.rescaled, slope=slope) for slope in (0.8, 0.95, 1.05, 1.25)},
+    **{f"no air, intercept {hu:+}": partial(Faults.rescaled, intercept=hu, blank_air=True) for hu in (-50, 50)},
+    **{f"no air, slope {slope}": partial(Faults.rescaled, slope=slope, blank_air=True) for slope in (0.8, 1.25)},
+    **{f"pixels times {size}": partial(Faults.resized, factor=size) for size in (0.67, 0.75, 0.8, 1.25, 1.4)},
 }
-_BANDS = {
-    "T11 and above": (-99, -0.5),
-    "T12": (-0.5, 0.5),
-    "L1 to L4": (0.5, 4.5),
-    "L5": (4.5, 5.5),
-    "pelvis": (5.5, 99),
-}
+_BANDS = {"T11 and above": -1, "T12": 0, "L1": 1, "L2": 2, "L3": 3, "L4": 4, "L5": 5, "pelvis": 6}
 
 
 class Checker:
     def __init__(self, folds: Path | None) -> None:
         self.folds, self.segmenter = folds, Segmenter()
+        self.seconds: list[float] = []
 
     def lumbar(self, scan: Volume, patient: str) -> list[Flag]:
         weights = load_weights(self.folds / f"{fold_of(patient)}.safetensors" if self.folds else BUNDLED)
         flag = check_lumbar(scan, Outline.of(scan), counted=False, network=weights.network)
         return [flag] if flag else []
 
-    def serious(self, scan: Volume, patient: str) -> list[str]:
+    def flags(self, scan: Volume, patient: str, *, counted: bool = False) -> list[Flag]:
         prediction = self.segmenter.predict(scan)
         doubt = find_borders(prediction.probabilities[:, 0], dim=0).doubt
-        others = [flag for flag in check_slice(scan, prediction.labels, doubt) if flag.code != "not_lumbar"]
-        return [flag.code for flag in self.lumbar(scan, patient) + others if flag.serious]
+        start = time.process_time()
+        flags = check_slice(scan, prediction.labels, doubt, counted=counted)
+        self.seconds.append(time.process_time() - start)
+        if counted:
+            return flags
+        return self.lumbar(scan, patient) + [flag for flag in flags if flag.code not in ("not_lumbar", "not_l3")]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folds", type=Path, nargs="?")
     checker, groups = Checker(parser.parse_args().folds), defaultdict(list)
+    faulted = set()
     for one in slices():
         if one.region != "lumbar":
-            codes = [flag.code for flag in checker.lumbar(one.volume, one.patient)]
-            groups[one.region].append(codes or checker.serious(one.volume, one.patient))
+            groups[one.region].append(checker.lumbar(one.volume, one.patient) or checker.flags(one.volume, one.patient))
             continue
-        codes = checker.serious(one.volume, one.patient)
-        ordinary = not one.note and one.levels[0] >= 1 and one.levels[1] <= 4
-        groups["lumbar, ordinary" if ordinary else "lumbar, with a note or beyond L1 to L4"].append(codes)
-        if codes:
+        flags, near = checker.flags(one.volume, one.patient), one.levels[0] >= 2 and one.levels[1] <= 4
+        groups["slices, L2 to L4" if near else "slices, reaching L1 or L5"].append(flags)
+        if codes := [flag.code for flag in flags if flag.serious]:
             print(f"{one.name}: {', '.join(codes)}  [levels {one.levels}; {one.note or 'no note'}]")
-        if ordinary and one.levels == (3, 3):
+        # One slice of each patient whose pixel size is known, and which passes without the fault.
+        if near and not one.name.startswith("nih") and one.patient not in faulted and not codes:
+            faulted.add(one.patient)
             faults = Faults(one.volume)
-            for fault, code in _FAULTS.items():
-                groups[f"simulated {fault.__name__} ({code})"].append(checker.serious(fault(faults), one.patient))
+            for name, fault in _FAULTS.items():
+                groups[f"simulated {name}"].append(checker.flags(fault(faults), one.patient, counted=True))
     for name, scan in other_things().items():
-        groups[f"drawn: {name}"].append(checker.serious(scan, name))
+        groups["drawn, and no trunk"].append(checker.flags(scan, name))
     for scan in scans():
         levels = scan.level_at(scan.volume.grid.z_mm)
-        for index in np.unique(
-            np.searchsorted(np.sort(levels), np.arange(-12, 12, 0.5) + 0.25).clip(1, len(levels) - 1)
-        ):
-            index = np.argsort(levels)[index]
-            band = next(name for name, (low, high) in _BANDS.items() if low <= levels[index] < high)
-            flags = checker.lumbar(scan.volume.read([index]), scan.patient)
-            groups[f"volumes, not_lumbar alone: {band}"].append([flag.code for flag in flags])
-    print()
+        for level in range(-12, 12):
+            if abs(levels[index := np.abs(levels - level).argmin()] - level) > 0.25:
+                continue
+            one_slice = scan.volume.read([index])
+            band = next(name for name, number in _BANDS.items() if number == np.clip(level, -1, 6))
+            groups[f"volumes, level alone: {band}"].append(checker.lumbar(one_slice, scan.patient))
+            if level == 3:
+                groups["volumes, counted L3"].append(checker.flags(one_slice, scan.patient, counted=True))
+    print(f"\ncheck_slice: a median of {np.median(checker.seconds):.3f} s of CPU")
     for name, results in sorted(groups.items()):
-        counts = Counter(code for codes in results for code in codes)
-        print(f"{name:46} review {sum(map(bool, results)):3} of {len(results):3}  {dict(counts.most_common())}")
+        counts = Counter(flag.code for flags in results for flag in flags)
+        review = sum(any(flag.serious for flag in flags) for flags in results)
+        print(f"{name:38} review {review:3} of {len(results):3}  {dict(counts.most_common())}")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,8 @@ from segcert.tasks.body.quality.extent import check_range, look_outside_range
 from segcert.tasks.body.quality.image import check_arms, check_field_of_view, check_metal, check_noise
 from segcert.tasks.body.quality.lumbar import check_lumbar
 from segcert.tasks.body.quality.outline import Outline
+from segcert.tasks.body.quality.size import check_pixel_size
+from segcert.tasks.body.quality.values import check_hu_ranges, check_hu_scale
 
 __all__ = ["check_range", "check_slice", "look_outside_range"]
 
@@ -31,14 +33,18 @@ def check_slice(
         raise ValueError(f"check_slice takes one slice, not {len(scan.voxels)}")
 
     def upright(array: np.ndarray) -> np.ndarray:
-        return scan.grid.to_display(np.reshape(array, scan.voxels.shape[1:]))
+        return np.ascontiguousarray(scan.grid.to_display(np.reshape(array, scan.voxels.shape[1:])))
 
-    outline = Outline.of(scan)
+    outline, tissues = Outline.of(scan), upright(labels)
     flags = [check_lumbar(scan, outline, counted=counted)]
     if outline.body.any():
-        tissues = upright(labels)
         flags += [check_field_of_view(outline, tissues), check_arms(outline, tissues)]
-        flags += [check_metal(outline), check_noise(outline)]
+        flags += [check_metal(outline), check_noise(outline), check_hu_scale(outline, tissues)]
+        if hu_cut:
+            flags.append(check_hu_ranges(outline, tissues))
+        # Only a lumbar vertebra has a known size.
+        if flags[0] is None or flags[0].code != "not_lumbar":
+            flags.append(check_pixel_size(outline, tissues))
         flags += [check_areas(outline, tissues), check_balance(outline, tissues)]
         flags.append(check_doubt(outline, upright(doubt)))
     return [flag for flag in flags if flag]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy import ndimage
 
 from segcert.flags import Flag
 from segcert.tasks.body.quality.outline import Outline
@@ -55,7 +56,10 @@ def areas_by_side(outline: Outline, labels: np.ndarray, label: int) -> tuple[flo
 
 
 def check_doubt(outline: Outline, doubt: np.ndarray) -> Flag | None:
-    total, largest = outline.cm2(doubt), outline.largest_piece_cm2(doubt.astype(bool))
+    if (total := outline.cm2(doubt)) <= _DOUBT_PATCH_CM2:
+        return None
+    pieces, _ = ndimage.label(doubt)
+    largest = outline.cm2(pieces == np.bincount(pieces[pieces > 0]).argmax())
     if largest <= _DOUBT_PATCH_CM2 and total <= _DOUBT_TOTAL_CM2:
         return None
     message = f"The model is unsure of {total:.0f} cm², {largest:.0f} cm² of it in one patch. Check overlay.png."

@@ -10,7 +10,7 @@ from segcert.tasks.body.level.prior import LEVELS, guess_levels
 from segcert.tasks.body.level.survey import shrink, spaced_indices
 from segcert.tasks.body.level.weights import load_weights
 
-_KNOWN = (LEVELS >= -0.5) & (LEVELS <= 5.5)  # from the disc above T12 to the one below L5
+KNOWN_LEVELS = (LEVELS >= -0.5) & (LEVELS <= 5.5)  # from the disc above T12 to the one below L5
 _STEP_MM = 10
 _LEAST_OUTSIDE_MM = 15  # a guess is good to about half a vertebra
 
@@ -18,7 +18,7 @@ _LEAST_OUTSIDE_MM = 15  # a guess is good to about half a vertebra
 def look_outside_range(scan: Volume) -> np.ndarray:
     """For each slice, whether it looks to lie above T12 or below L5. `scan` may be any slab."""
     z_mm, sampled = scan.grid.z_mm, spaced_indices(scan.grid, _STEP_MM)
-    inside = guess_levels(load_weights().network, shrink(scan.read(sampled.tolist())))[:, _KNOWN].sum(1)
+    inside = guess_levels(load_weights().network, shrink(scan.read(sampled.tolist())))[:, KNOWN_LEVELS].sum(1)
     return np.interp(z_mm, z_mm[sampled], inside) < 0.5
 
 

@@ -6,67 +6,84 @@ import numpy as np
 from scipy import ndimage
 
 from segcert.flags import Flag
-from segcert.tasks.body.quality.outline import TISSUE_HU, Outline
-from segcert.tasks.body.tissues import MUSCLE, OTHER
+from segcert.tasks.body.quality.outline import TISSUE_HU, Outline, grown
+from segcert.tasks.body.tissues import MUSCLE, OTHER, VAT
 
-_GRAZE_MM, _SERIOUS_CUT_MM = 20, 90
-_MUSCLE_AT_CUT_CM2 = 0.5
+_GRAZE_MM = 20
+_NEAR_CUT_MM, _SKIN_MM, _MUSCLE_AT_CUT_CM2 = 4, 2, 0.45
 _ARM_CM2, _ARM_MUSCLE_CM2, _STRAY_LABELS_CM2 = 10, 5, 3
 _METAL_HU, _CLIP_CM2, _IMPLANT_CM2 = 2500, 0.03, 0.15
 _HEAVY_NOISE_HU = 40
 
 
-def check_field_of_view(outline: Outline, labels: np.ndarray | None) -> Flag | None:
-    cut = _cut_edge(outline)
-    length_mm = np.count_nonzero(cut) * float(np.mean(outline.pixel_mm))
+def check_field_of_view(outline: Outline, labels: np.ndarray) -> Flag | None:
+    """`cut_off` if muscle is missing, and `fat_cut_off` if only subcutaneous fat is."""
+    (cut, abrupt), pixel_mm = _edges(outline), float(np.mean(outline.pixel_mm))
+    length_mm = np.count_nonzero(cut) * pixel_mm
+    # A model may take the outermost millimetres of a cut for skin, so muscle is looked for further in.
+    # Muscle that meets blank air with no skin over it is cut too, whatever the edge's shape.
+    near = grown(abrupt, max(int(_SKIN_MM / pixel_mm) - 1, 0))
+    if length_mm >= _GRAZE_MM:
+        near |= grown(cut, round(_NEAR_CUT_MM / pixel_mm))
+    # Where visceral fat meets the cut, the wall is gone altogether.
+    if outline.cm2(near & ((labels == MUSCLE) | (labels == VAT))) > _MUSCLE_AT_CUT_CM2:
+        message = "The field of view cuts through muscle, so the areas of muscle and fat are lower bounds."
+        return Flag("cut_off", message, serious=True)
     if length_mm < _GRAZE_MM:
         return None
-    # A model may take the outermost millimetres for skin, so muscle is looked for a little further in.
-    near = ndimage.maximum_filter(cut, [2 * round(4 / size) + 1 for size in outline.pixel_mm])
-    muscle = labels is not None and outline.cm2(near & (labels == MUSCLE)) > _MUSCLE_AT_CUT_CM2
-    serious = muscle or length_mm >= _SERIOUS_CUT_MM
-    lost = "muscle and fat" if muscle else "subcutaneous fat" if serious else "a little subcutaneous fat"
-    message = f"The field of view cuts the body along {length_mm / 10:.0f} cm, so {lost} may be missing from the areas."
-    return Flag("cut_off", message, serious=bool(serious))
+    message = (
+        f"The field of view cuts subcutaneous fat along {length_mm / 10:.0f} cm, so its area is a "
+        "lower bound. It does not reach muscle."
+    )
+    return Flag("fat_cut_off", message, serious=False)
 
 
-def _cut_edge(outline: Outline) -> np.ndarray:
-    """The trunk's pixels at the image's border, on the circle of reconstruction, or against a blanked region."""
+def _edges(outline: Outline) -> tuple[np.ndarray, np.ndarray]:
+    """The trunk's pixels that are cut, and those that meet air with no blur between.
+
+    A cut lies at the image's border, on the circle of reconstruction, or against a blanked region.
+    """
     hu = outline.hu
-    tissue = outline.fine(ndimage.maximum_filter(outline.trunk, 5)) & (hu > TISSUE_HU)
-    outside = ~outline.fine(ndimage.minimum_filter(outline.body, 3)) & (hu <= TISSUE_HU)
-    surface = tissue & ndimage.binary_dilation(outside)
+    dense = hu > TISSUE_HU
+    tissue = outline.fine(grown(outline.trunk, 2)) & dense
+    outside = outline.fine(grown(~outline.body)) & ~dense
+    surface = tissue & _beside(outside)
     cut = tissue.copy()
     cut[1:-1, 1:-1] = False
 
-    rows, columns = ((np.arange(count) + 0.5) / count - 0.5 for count in hu.shape)
-    radius, pixel = np.hypot(rows[:, None], columns), 1 / min(hu.shape)
-    if not (tissue & (radius > 0.5 + 2 * pixel)).any():
-        cut |= surface & (radius > 0.5 - 2.5 * pixel)
+    rows, columns = ((np.arange(count, dtype=np.float32) + 0.5) / count - 0.5 for count in hu.shape)
+    squared_radius, pixel = rows[:, None] ** 2 + columns**2, 1 / min(hu.shape)
+    if not (tissue & (squared_radius > (0.5 + 2 * pixel) ** 2)).any():
+        cut |= surface & (squared_radius > (0.5 - 2.5 * pixel) ** 2)
 
     # Skin fades into air over a pixel or two, and a cut does not; unless the air was blanked all the way round.
-    abrupt = surface & ndimage.binary_dilation(outside & (hu < -950))
-    if abrupt.sum() < 0.6 * surface.sum():
-        runs, _ = ndimage.label(abrupt, np.ones((3, 3)))
-        cut |= abrupt & (np.bincount(runs.ravel()) * np.mean(outline.pixel_mm) > 2 * _GRAZE_MM)[runs]
-    return cut
+    abrupt = surface & _beside(outside & (hu < -950))
+    least = 2 * _GRAZE_MM / np.mean(outline.pixel_mm)
+    if least < np.count_nonzero(abrupt) < 0.6 * np.count_nonzero(surface):
+        runs = ndimage.label(abrupt, np.ones((3, 3)))[0][abrupt]
+        cut[abrupt] |= np.bincount(runs)[runs] > least
+    return cut, abrupt
 
 
-def check_arms(outline: Outline, labels: np.ndarray | None) -> Flag | None:
+def _beside(mask: np.ndarray) -> np.ndarray:
+    wide = np.pad(mask, 1)
+    return wide[:-2, 1:-1] | wide[2:, 1:-1] | wide[1:-1, :-2] | wide[1:-1, 2:]
+
+
+def check_arms(outline: Outline, labels: np.ndarray) -> Flag | None:
     # A fold of the belly sticks out too, but holds no muscle.
     limbs, count = ndimage.label(outline.body & ~outline.trunk)
-    dense = ndimage.minimum_filter(outline.smooth > 0, 3)
+    dense = ~grown(outline.smooth <= 0)
     if any(
         outline.cm2(limb) > _ARM_CM2 and outline.cm2(limb & dense) > _ARM_MUSCLE_CM2
         for limb in (limbs == number for number in range(1, count + 1))
     ):
         return Flag("arms_touching", "An arm touches the trunk, and may be counted as its muscle or fat.")
-    if labels is not None:
-        stray = outline.cm2((outline.coarse(labels) != OTHER) & ~ndimage.maximum_filter(outline.body, 5))
-        if stray > _STRAY_LABELS_CM2:
-            message = f"{stray:.0f} cm² beside the trunk, perhaps an arm, were counted as its muscle or fat."
-            return Flag("arms_touching", message)
-    return None
+    stray = outline.cm2((outline.coarse(labels) != OTHER) & ~grown(outline.body, 2))
+    if stray <= _STRAY_LABELS_CM2:
+        return None
+    message = f"{stray:.0f} cm² beside the trunk, perhaps an arm, were counted as its muscle or fat."
+    return Flag("arms_touching", message)
 
 
 def check_metal(outline: Outline) -> Flag | None:

@@ -1,3 +1,4 @@
+import re
 from functools import cache
 
 import numpy as np
@@ -7,8 +8,11 @@ from PIL import Image
 from scripts.level.faults import Faults, other_things, slice_of
 from segcert.io.labels import read_mask
 from segcert.tasks.body.quality import check_slice
+from segcert.tasks.body.quality.lumbar import check_lumbar
+from segcert.tasks.body.quality.outline import Outline
+from segcert.tasks.body.quality.size import vertebra_mm
 from segcert.tasks.body.scan import read_scan
-from segcert.tasks.body.tissues import MUSCLE, OTHER, SAT
+from segcert.tasks.body.tissues import MUSCLE, OTHER, SAT, VAT
 from segcert.training.phantom import make_phantom
 from tests.tasks.body.level.helpers import phantom, serious_codes
 
@@ -19,11 +23,22 @@ def healthy():
 
 
 def flags_of(scan, labels=None, doubt=None, **options):
-    return check_slice(scan, labels, np.zeros(scan.voxels.shape, bool) if doubt is None else doubt, **options)
+    """Without `labels`, the healthy phantom's, cut to the scan's size."""
+    if labels is None:
+        labels = np.zeros(scan.voxels.shape[1:], np.uint8)
+        labels[:512, :512] = healthy().labels[: len(labels), : labels.shape[1]]
+        labels[scan.voxels[0] < -900] = OTHER
+    doubt = np.zeros(scan.voxels.shape, bool) if doubt is None else doubt
+    return check_slice(scan, labels, doubt, **options)
+
+
+@cache
+def faults():
+    return Faults(slice_of(healthy().hu))
 
 
 def test_a_healthy_slice_has_no_flags():
-    assert flags_of(slice_of(healthy().hu), healthy().labels) == []
+    assert flags_of(slice_of(healthy().hu)) == []
 
 
 @pytest.mark.parametrize(
@@ -34,11 +49,76 @@ def test_a_healthy_slice_has_no_flags():
         (Faults.arm, "arms_touching"),
         (Faults.screws, "metal"),
         (Faults.noisy, "heavy_noise"),
-        (Faults.upside_down, "not_lumbar"),
     ],
 )
 def test_each_fault_of_the_image_gets_its_own_flag(fault, code):
-    assert serious_codes(flags_of(fault(Faults(slice_of(healthy().hu))), counted=True)) == [code]
+    assert serious_codes(flags_of(fault(faults()), counted=True, hu_cut=False)) == [code]
+
+
+def test_upside_down():
+    assert "not_lumbar" in serious_codes(flags_of(faults().upside_down(), healthy().labels[::-1], counted=True))
+
+
+def test_lost_fat_alone_is_not_serious_however_long_the_cut():
+    rows, columns = np.nonzero(healthy().labels == MUSCLE)
+    box = np.s_[rows.min() - 7 : rows.max() + 8, columns.min() - 7 : columns.max() + 8]
+    (flag,) = flags_of(slice_of(healthy().hu[box]), healthy().labels[box])
+    assert (flag.code, flag.serious) == ("fat_cut_off", False)
+    assert int(re.search(r"(\d+) cm", flag.message)[1]) > 15
+
+
+def test_a_cut_through_muscle_is_seen_where_all_air_was_blanked():
+    seen = faults().body & (faults().left < faults().wall_mm - 8)
+    assert flags_of(faults().rescaled(blank_air=True)) == []
+    assert serious_codes(flags_of(slice_of(np.where(seen, healthy().hu, -1000)))) == ["cut_off"]
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        {"intercept": 50},
+        {"intercept": -50},
+        {"slope": 0.8},
+        {"slope": 1.25},
+        {"intercept": 50, "blank_air": True},
+        {"intercept": -50, "blank_air": True},
+    ],
+    ids=str,
+)
+def test_a_wrong_scale_of_values(error):
+    assert "hu_scale" in serious_codes(flags_of(faults().rescaled(**error), counted=True))
+
+
+@pytest.mark.parametrize(("floor", "fill"), [(-175, -1000), (-1024, -1024), (-1000, -1000), (-500, -500)])
+def test_clipped_and_windowed_exports_have_a_true_scale(floor, fill):
+    hu = np.where(healthy().hu <= floor, fill, healthy().hu.clip(max=275))
+    assert flags_of(slice_of(hu)) == []
+
+
+def test_fat_may_be_dark_at_a_low_voltage_if_air_vouches_for_the_scale():
+    hu = np.where(healthy().labels == SAT, -130, healthy().hu)
+    assert flags_of(slice_of(hu)) == []
+    assert serious_codes(flags_of(slice_of(np.where(faults().body, hu, -1000)))) == ["hu_scale"]
+
+
+@pytest.mark.parametrize("factor", [0.75, 1.25])
+def test_a_wrong_pixel_size(factor):
+    assert "pixel_size" in serious_codes(flags_of(faults().resized(factor), counted=True))
+
+
+def test_the_vertebra_is_measured_in_millimetres():
+    small, true, large = (vertebra_mm(Outline.of(faults().resized(factor))) for factor in (0.8, 1, 1.25))
+    assert 35 < true < 50
+    assert (small / true, large / true) == pytest.approx((0.8, 1.25), abs=0.06)
+
+
+@pytest.mark.parametrize(("label", "mean_hu", "name"), [(MUSCLE, 5, "muscle"), (VAT, -72, "visceral fat")])
+def test_noise_that_is_not_heavy_can_push_a_tissue_out_of_its_range(label, mean_hu, name):
+    noisy = np.random.default_rng(0).normal(mean_hu, 33, healthy().hu.shape)
+    scan = slice_of(np.where(healthy().labels == label, noisy, healthy().hu))
+    (flag,) = flags_of(scan, counted=True)
+    assert flag.serious and flag.code == "outside_hu_range" and f"% of the {name})" in flag.message
+    assert flags_of(scan, counted=True, hu_cut=False) == []
 
 
 def test_a_clip_is_noted_but_not_serious():
@@ -86,19 +166,35 @@ def test_tiny_slices(shape):
     assert "not_lumbar" in serious_codes(flags_of(slice_of(np.zeros(shape)), np.zeros(shape, np.uint8)))
 
 
-@pytest.mark.parametrize(("z_mm", "codes"), [(0, []), (171, ["not_lumbar"]), (-120, ["not_lumbar"])])
-def test_levels_of_the_phantom_scan(z_mm, codes):
-    assert serious_codes(flags_of(phantom().read([phantom().grid.index_at(z_mm)]))) == codes
+@pytest.mark.parametrize(
+    ("z_mm", "counted", "codes"),
+    [
+        (0, False, []),
+        (70, False, ["not_l3"]),
+        (70, True, []),
+        (-70, False, ["not_l3"]),
+        (171, True, ["not_lumbar"]),
+    ],
+)
+def test_levels_of_the_phantom_scan(z_mm, counted, codes):
+    scan = phantom().read([phantom().grid.index_at(z_mm)])
+    flag = check_lumbar(scan, Outline.of(scan), counted=counted)
+    assert serious_codes([flag] if flag else []) == codes
 
 
 def test_refuses_many_slices():
     with pytest.raises(ValueError, match="one slice"):
-        flags_of(phantom().read([0, 1]))
+        flags_of(phantom().read([0, 1]), healthy().labels)
 
 
 @pytest.mark.parametrize(
     ("name", "codes"),
-    [("cbct_l3", []), ("panc2_l3", []), ("colono_l3", ["heavy_noise"]), ("sbu_a062055", ["arms_touching"])],
+    [
+        ("cbct_l3", []),
+        ("panc2_l3", []),
+        ("colono_l3", ["heavy_noise", "outside_hu_range"]),
+        ("sbu_a062055", ["arms_touching"]),
+    ],
 )
 def test_real_lumbar_slices(shared_data, name, codes):
     scan = read_scan(shared_data / "slices" / "images" / f"{name}.nii.gz")
@@ -109,4 +205,4 @@ def test_real_lumbar_slices(shared_data, name, codes):
 @pytest.mark.parametrize("name", ["000046_03_6_36", "000283_05_2_6", "000654_04_2_110", "001660_01_2_94"])
 def test_real_chest_and_pelvis(shared_data, name):
     grey = np.asarray(Image.open(shared_data / "other_levels" / f"{name}.png").convert("L"))
-    assert "not_lumbar" in serious_codes(flags_of(slice_of(grey / 255 * 450 - 175)))
+    assert {"not_lumbar", "not_l3"} & set(serious_codes(flags_of(slice_of(grey / 255 * 450 - 175))))
