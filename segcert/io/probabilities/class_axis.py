@@ -91,9 +91,9 @@ def _by_shape(shape: tuple[int, ...], long: list[int], logits: bool) -> tuple[in
         if logits and len(ends) == 1 and shape[ends[0]] <= _FEW_CLASSES:
             return assumed(ends[0], serious=True)
     if logits:
-        raise _ambiguous(shape, "logits do not show it by their sum")
+        raise _ambiguous(shape, "logits and sigmoids do not show it by their sum")
     raise _ambiguous(
-        shape, "its values sum to 1 along no axis (logits need `logits`, and independent sigmoids `channel`)"
+        shape, "its values sum to 1 along no axis (independent sigmoids need `overlapping`, and logits `logits`)"
     )
 
 

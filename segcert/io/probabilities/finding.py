@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -19,10 +19,11 @@ from segcert.io.images import IMAGE_SUFFIXES
 from segcert.io.naming import file_stem, unique_names
 from segcert.io.probabilities.channels import PROBABILITY_SUFFIXES, Channels, open_array
 from segcert.io.probabilities.class_axis import is_whole
+from segcert.io.probabilities.nnunet_folder import NnunetNotes, read_notes
 from segcert.io.probabilities.stored import ARRAY_SUFFIXES, StoredArray
 from segcert.io.sources import Source, walk
 
-_BACKGROUND_NAMES = ("background", "bg", "other")
+BACKGROUND_NAMES = ("background", "bg", "other")
 _SEPARATORS = "_-. "
 
 
@@ -34,6 +35,7 @@ class ProbabilityCase:
         label_file: the labels that nnU-Net writes beside a `.npz`.
         class_names: from the files' names, or from nnU-Net's `dataset.json`.
         error: why the files cannot be used, where that is already known.
+        stem: what the files call their image, which other cases may share.
     """
 
     name: str
@@ -42,10 +44,12 @@ class ProbabilityCase:
     class_names: tuple[str, ...] | None = None
     flags: tuple[Flag, ...] = ()
     error: str | None = None
+    nnunet: NnunetNotes = field(default_factory=NnunetNotes)
+    stem: str = ""
 
     @property
     def helpers(self) -> tuple[Source, ...]:
-        return (self.label_file,) if self.label_file else ()
+        return (self.label_file, *self.nnunet.files) if self.label_file else self.nnunet.files
 
 
 def find_probability_cases(
@@ -55,21 +59,36 @@ def find_probability_cases(
     cases, singles = [], defaultdict(list)
     left_out = {os.path.realpath(path) for path in leave_out}
     found: dict[str, Source] = {}
+    seen: dict[Path, Source] = {}
+
+    def find(path: str) -> Source | None:
+        """A file in an archive is known only from the walk."""
+        return seen.get(Path(path)) or (Source.of(path) if Path(path).is_file() else None)
+
     for path in paths:
         for entry in walk(path, left_out):
             if not isinstance(entry, Source):
                 cases.append(ProbabilityCase("", (entry.source,), error=str(entry)))
-            elif entry.name.lower().endswith(PROBABILITY_SUFFIXES) and os.path.realpath(entry) not in left_out:
+                continue
+            seen[Path(entry)] = entry
+            if entry.name.lower().endswith(PROBABILITY_SUFFIXES) and os.path.realpath(entry) not in left_out:
                 found[str(entry)] = entry
     label_files = {
-        name: _label_file(one, found) for name, one in found.items() if name.lower().endswith(ARRAY_SUFFIXES)
+        name: next(filter(None, (find(name[: -len(".npz")] + suffix) for suffix in IMAGE_SUFFIXES)), None)
+        for name in found
+        if name.lower().endswith(ARRAY_SUFFIXES)
     }
     taken = {str(one) for one in label_files.values() if one and not _has_channels(one)}
     taken -= {name for name in taken if os.path.realpath(name) in left_out}  # The image may have the array's name.
+    notes_in = cache(lambda folder: read_notes(folder, find))
     for name, source in found.items():
         if name in label_files:
             labels = label_files[name] if str(label_files[name]) in taken else None
-            cases.append(ProbabilityCase("", (source,), labels, _nnunet_class_names(source)))
+            try:
+                notes = notes_in(source.folder)
+                cases.append(ProbabilityCase("", (source,), labels, notes.class_names, nnunet=notes))
+            except InputError as error:
+                cases.append(ProbabilityCase("", (source,), error=str(error)))
         elif name not in taken:
             if per_class is not False and (array := _single_channel(source)):
                 singles[source.folder, array.shape[:3], tuple(np.asarray(array.affine_ras).round(3).flat)].append(array)
@@ -80,16 +99,10 @@ def find_probability_cases(
     if not cases:
         where = ", ".join(map(str, paths[:3]))
         raise InputError(f"{where}: no probabilities there. Give files that end in {', '.join(PROBABILITY_SUFFIXES)}.")
-    names = unique_names(case.name or str(case.files[0]) for case in cases)
-    return sorted((replace(case, name=name) for case, name in zip(cases, names, strict=True)), key=lambda one: one.name)
-
-
-def _label_file(array_file: Source, found: dict[str, Source]) -> Source | None:
-    for suffix in IMAGE_SUFFIXES:
-        path = str(array_file)[: -len(".npz")] + suffix
-        if path in found or Path(path).is_file():
-            return found.get(path) or Source.of(path)
-    return None
+    places = [case.name or str(case.files[0]) for case in cases]
+    named = zip(cases, unique_names(places), places, strict=True)
+    cases = [replace(case, name=name, stem=file_stem(Path(place).name)) for case, name, place in named]
+    return sorted(cases, key=lambda case: case.name)
 
 
 def _has_channels(source: Source) -> bool:
@@ -105,16 +118,6 @@ def _single_channel(source: Source) -> StoredArray | None:
         if Channels([array], array.class_axis).count == 1:
             return array
     return None
-
-
-def _nnunet_class_names(source: Source) -> tuple[str, ...] | None:
-    """None unless the folder's `dataset.json` names classes 0 to n - 1, as it does unless training was on regions."""
-    try:
-        labels = json.loads(Path(source.folder, "dataset.json").read_bytes())["labels"]
-        names = {int(value): name for name, value in labels.items()}
-        return tuple(names[index] for index in range(len(labels)))
-    except (OSError, ValueError, LookupError, TypeError, AttributeError):
-        return None
 
 
 def _sort_singles(arrays: list[StoredArray], per_class: bool | None, logits: bool) -> Iterator[ProbabilityCase]:
@@ -134,7 +137,8 @@ def _sort_singles(arrays: list[StoredArray], per_class: bool | None, logits: boo
     elif logits:
         error = (
             f"{arrays[0].source}: {len(arrays)} single-channel files of logits lie on this grid. Give `per_class` if "
-            "they are the classes of one image, or `per_class=False` if each is a binary model's output."
+            "they are the classes of one image (or `overlapping`, for independent sigmoids), or `per_class=False` if "
+            "each is a binary model's output."
         )
         yield replace(_one_file_per_class(arrays), error=error)
     elif several_images and _sum_to_one(next(iter(families.values()))):
@@ -144,7 +148,7 @@ def _sort_singles(arrays: list[StoredArray], per_class: bool | None, logits: boo
     else:
         message = (
             f"This is one of {len(arrays)} single-channel files on one grid. They do not sum to 1, so each was read as "
-            "an independent sigmoid. If they are one image's classes, give `per_class`, or `add_background`."
+            "an independent sigmoid. If they are one image's structures, give `overlapping`, or `add_background`."
         )
         for family in families.values():
             if len(family) > 1 and _sum_to_one(family):
@@ -172,7 +176,9 @@ def _one_file_per_class(arrays: list[StoredArray], *, asked: bool = False) -> Pr
     """Numbered files go in the order of their numbers. Named ones keep their order, with the background first."""
     folder, stems = arrays[0].source.folder, [file_stem(array.source.name) for array in arrays]
     if len(arrays) == 1:
-        error = f"{arrays[0].source}: no other single-channel file in its folder lies on its grid. Drop `per_class`."
+        error = (
+            f"{arrays[0].source}: no other single-channel file in its folder lies on its grid. Give `per_class=False`."
+        )
         return ProbabilityCase("", (arrays[0].source,), error=error if asked else None)
     shared = re.sub(r"[^_\-. ]*$", "", os.path.commonprefix(stems))  # noqa: RUF071 (names, not paths)
     tail = re.sub(r"^[^_\-. ]*", "", os.path.commonprefix([stem[len(shared) :][::-1] for stem in stems])[::-1])  # noqa: RUF071
@@ -181,7 +187,7 @@ def _one_file_per_class(arrays: list[StoredArray], *, asked: bool = False) -> Pr
     if all(numbers):
         ranks = [int(number[2] or number[3]) for number in numbers if number]
     else:
-        ranks = [ending.lower() not in _BACKGROUND_NAMES for ending in endings]
+        ranks = [ending.lower() not in BACKGROUND_NAMES for ending in endings]
     order = sorted(range(len(arrays)), key=ranks.__getitem__)
     named = len(set(endings)) == len(endings) and not all(number and number[2] for number in numbers)
     name = re.sub(r"(^|[_\-. ])(class|channel|label|prob\w*)$", "", shared.strip(_SEPARATORS), flags=re.IGNORECASE)

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import permutations, product
+from itertools import permutations
 
 import numpy as np
 
 from segcert.errors import InputError
 from segcert.flags import Flag
-from segcert.io.geometry import from_file_order, grid_from_affine, to_file_order
+from segcert.io.geometry import affine_ras, from_file_order, grid_from_affine
 from segcert.io.probabilities.channels import Channels
+from segcert.io.probabilities.sampling import same_grid
 from segcert.io.volume import Grid
 
 AXIS_ORDERS = ("zyx", "xyz")
-# Rounding to float16 changes a few labels, and nnU-Net's post-processing a few more.
-_SAME_LABELS, _SIMILAR_LABELS = 0.98, 0.8
-_SAMPLED_VOXELS = 50_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +55,26 @@ def place_by_header(channels: Channels, image: Grid | None) -> Placement:
     if is_blank and image is not None and file_shape(image) == file_shape(grid) and not same_grid(grid, image):
         message = "The file has no geometry of its own, so its voxels were taken to be the image's, in the same order."
         return Placement(image, "image", flags=(Flag("geometry_from_image", message),))
-    return Placement(grid, "file", flags=array.flags)
+    return Placement(with_lost_z(grid, image), "file", flags=array.flags)
+
+
+def with_lost_z(grid: Grid, image: Grid | None) -> Grid:
+    """ITK writes a 2D image with its x and y, but no z or tilt. Such a grid becomes that of its image."""
+    if image is None or file_shape(image) != file_shape(grid) or file_shape(grid)[2] != 1:
+        return grid
+    steps = [np.linalg.norm(affine_ras(one.take([0, -1][: one.shape[0]]))[:3, :2], axis=0) for one in (grid, image)]
+    flat = grid.origins_lps[0, 2] == 0 and grid.tilt_degrees < 0.01
+    same_corner = np.allclose(grid.origins_lps[0, :2], image.origins_lps[0, :2], atol=0.01)
+    same_way = min(grid.row_step_lps @ image.row_step_lps, grid.column_step_lps @ image.column_step_lps) >= 0
+    return image if flat and same_corner and same_way and np.allclose(steps[0], steps[1], rtol=1e-3) else grid
+
+
+def from_ras(grid: Grid) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The `axes` and `flips` of a (z, y, x) array of an image that was reoriented to RAS."""
+    from nibabel.orientations import io_orientation
+
+    towards, signs = io_orientation(affine_ras(grid.take([0, -1][: grid.shape[0]]))).T
+    return tuple(2 - int(axis) for axis in towards), tuple(np.flatnonzero(signs < 0).tolist())
 
 
 def place_nowhere(channels: Channels, order: str | None) -> Placement:
@@ -71,13 +88,22 @@ def place_nowhere(channels: Channels, order: str | None) -> Placement:
 
 
 def place_on(
-    channels: Channels, grid: Grid, origin: str, order: str | None, crop_start: Sequence[int] | None
+    channels: Channels,
+    grid: Grid,
+    origin: str,
+    order: str | None,
+    crop_start: Sequence[int] | None,
+    *,
+    reoriented: bool | None,
 ) -> Placement:
-    """For a bare array, on `grid` or on the part of it from `crop_start` on."""
+    """For a bare array, on `grid` or on the part of it from `crop_start` on. A `reoriented` one is in RAS."""
     shape, whole = (*channels.shape, 1)[:3], file_shape(grid)
     what = "label file" if origin == "labels" else "image"
     orders = [order] if order else ["zyx"] if channels.arrays[0].from_nnunet else AXIS_ORDERS
     readings = [_axes(len(channels.shape), one, flat=whole) for one in orders]
+    flips: tuple[int, ...] = ()
+    if reoriented and channels.arrays[0].from_nnunet and order != "xyz":
+        readings[0], flips = from_ras(grid)
     if crop_start is not None:
         if len(crop_start) != len(channels.shape):
             raise InputError(f"`crop_start` needs a number for each axis of {channels.shape}.")
@@ -87,7 +113,8 @@ def place_on(
                 f"a crop of {channels.shape} from `crop_start` {tuple(crop_start)} leaves the {what}, whose (z, y, x) "
                 f"is {whole[::-1]}. Give the start in the order of the array's axes, and check `axes`."
             )
-        return Placement(_crop(grid, starts, sizes), origin, readings[0])
+        starts[list(flips)] = (whole - starts - sizes)[list(flips)]
+        return Placement(_crop(grid, starts, sizes), origin, readings[0], flips)
 
     fitting = [axes for axes in readings if tuple(np.take(shape, axes)) == whole]
     # Labels will show the order, and whatever is made from DICOM pixels has its rows first.
@@ -98,11 +125,12 @@ def place_on(
         )
         return Placement(grid, origin, fitting[0], flags=(Flag("axis_order_assumed", message),))
     if fitting:
-        return Placement(grid, origin, fitting[0])
+        return Placement(grid, origin, fitting[0], flips)
     if origin == "labels" and sorted(shape) == sorted(whole):  # The labels will show which way round it goes.
-        return Placement(
-            grid, origin, next(one for one in permutations(range(3)) if tuple(np.take(shape, one)) == whole)
-        )
+        axes, flips = from_ras(grid)  # The likeliest cause, for an empty prediction.
+        if tuple(np.take(shape, axes)) != whole:
+            axes, flips = next(one for one in permutations(range(3)) if tuple(np.take(shape, one)) == whole), ()
+        return Placement(grid, origin, axes, flips)
 
     sizes_text = f"its shape is {channels.shape}, but the {what}'s (z, y, x) is {whole[::-1]}"
     leave = "`label_file=False`" if origin == "labels" else "no `image`"
@@ -114,85 +142,12 @@ def place_on(
     raise InputError(f"{sizes_text}. Check `class_axis` and `axes`, or give {leave} for maps without geometry.")
 
 
-def check_against_labels(placement: Placement, argmax: np.ndarray, labels: np.ndarray) -> Placement:
-    """Compares an array's labels with a label file's (slice, row, column), and mends a flip or a swap of axes."""
-    labels = to_file_order(labels, placement.grid)
-    # Background agrees whichever way the array lies, so only the foreground can tell.
-    turned = placement.to_file_order(argmax)
-    foreground = (labels != 0) | (turned != 0)
-    agreement = float((labels == turned)[foreground].mean()) if foreground.any() else 1.0
-    if agreement == 1:
-        return placement
-    marked = np.flatnonzero(labels)
-    sample = np.unravel_index(marked[:: len(marked) // _SAMPLED_VOXELS + 1], labels.shape)
-
-    def matches(candidate: Placement) -> int:
-        return int(np.count_nonzero(candidate.to_file_order(argmax)[sample] == labels[sample]))
-
-    best = max(_turns(placement, argmax.shape), key=matches)
-    misses, misses_before = (len(sample[0]) - matches(one) for one in (best, placement))
-    if 4 * misses < misses_before and misses <= (1 - _SAME_LABELS) * len(sample[0]):
-        message = (
-            f"The array is flipped or transposed against its label file ({agreement:.0%} of labelled voxels agreed), "
-            "as nnU-Net's reorienting reader leaves it. The maps were turned to match the labels."
-        )
-        return replace(best, flags=(*best.flags, Flag("turned_to_match_labels", message)))
-    if agreement >= _SAME_LABELS:
-        return placement
-    if agreement >= _SIMILAR_LABELS:
-        message = f"Only {agreement:.1%} of labelled voxels agree with the label file. Was it post-processed?"
-        return replace(placement, flags=(*placement.flags, Flag("labels_differ", message)))
-    raise InputError(
-        f"its argmax agrees with the label file beside it on only {agreement:.0%} of labelled voxels, and no flip "
-        "mends that. If the labels are from another run, give `label_file=False`, and `image` for the geometry."
-    )
-
-
-def same_grid(one: Grid, other: Grid) -> bool:
-    parts = ("origins_lps", "row_step_lps", "column_step_lps")
-    return one.shape == other.shape and all(
-        np.allclose(getattr(one, part), getattr(other, part), rtol=1e-5, atol=1e-4) for part in parts
-    )
-
-
-def sample_on(values: np.ndarray, grid: Grid, target: Grid) -> tuple[np.ndarray, float]:
-    """The nearest of `values` on `grid` to each voxel of `target`, and the share of those voxels that it covers."""
-    if same_grid(grid, target):
-        return values, 1.0
-    depths = grid.origins_lps @ grid.normal_lps
-    order = np.argsort(depths)
-    reach = np.diff(depths[order]).max(initial=grid.lone_step_mm if len(depths) == 1 else 0) / 2
-    middles = (depths[order][1:] + depths[order][:-1]) / 2
-    to_index = np.linalg.inv([grid.row_step_lps, grid.column_step_lps, grid.normal_lps])
-    corners = grid.origins_lps @ to_index
-    in_plane = np.tensordot(
-        np.array([target.row_step_lps, target.column_step_lps]) @ to_index, np.indices(target.shape[1:]), (0, 0)
-    )
-    sampled, covered = np.full(target.shape, values.min()), 0
-    for plane, origin in zip(sampled, target.origins_lps @ to_index, strict=True):
-        row, column, depth = in_plane + origin[:, None, None]
-        index = order[np.searchsorted(middles, depth)]
-        row, column = np.rint(row - corners[index, 0]).astype(int), np.rint(column - corners[index, 1]).astype(int)
-        inside = (np.abs(depth - depths[index]) <= reach + 1e-3) & (row >= 0) & (row < grid.rows)
-        inside &= (column >= 0) & (column < grid.columns)
-        plane[inside] = values[index[inside], row[inside], column[inside]]
-        covered += int(np.count_nonzero(inside))
-    return sampled, covered / sampled.size
-
-
 def _axes(rank: int, order: str, flat: tuple[int, ...] = (0, 0, 1)) -> tuple[int, ...]:
     """For a 2D array, the axis that it lacks goes where the file of shape `flat` has a length of 1."""
     axes = sorted(range(rank), reverse=order == "zyx")
     if rank == 2:
         axes.insert(flat.index(1) if 1 in flat and flat[2] != 1 else 2, 2)
     return tuple(axes)
-
-
-def _turns(placement: Placement, shape: tuple[int, ...]) -> Iterator[Placement]:
-    yield placement
-    for axes, backwards in product(permutations(range(3)), product((False, True), repeat=3)):
-        if tuple(np.take((*shape, 1), axes)) == file_shape(placement.grid):
-            yield replace(placement, axes=axes, flips=tuple(np.flatnonzero(backwards).tolist()))
 
 
 def _crop(grid: Grid, starts: np.ndarray, sizes: np.ndarray) -> Grid:

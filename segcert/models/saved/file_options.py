@@ -27,7 +27,7 @@ def _indices(value: Any) -> Any:
 class SavedOptions(Options):
     """How to read saved probabilities."""
 
-    logits: bool = option(False, _VALUES, "Apply softmax, or sigmoid to a single channel.")
+    logits: bool = option(False, _VALUES, "Apply softmax, or sigmoid to a single channel and to overlapping ones.")
     class_names: Words | None = option(None, _VALUES, "Such as background,liver,tumour.", shown_as="NAMES")
     class_axis: Annotated[int | Literal["none"] | None, BeforeValidator(_class_axis)] = option(
         None, _VALUES, "From 0; none for a single channel.", shown_as="AXIS"
@@ -56,6 +56,8 @@ class SavedOptions(Options):
     def _agree(self) -> SavedOptions:
         if self.add_background and (self.logits or self.normalise or self.channel is not None):
             raise ValueError("`add_background` is for probabilities. Drop `logits`, `normalise` and `channel`")
-        if self.class_names and len(set(self.class_names) - {""}) < max(len(self.class_names), 2):
+        if self.overlapping and (self.add_background or self.normalise):
+            raise ValueError("`add_background` and `normalise` are for exclusive classes. Drop them, or `overlapping`")
+        if self.class_names and len(set(self.class_names) - {""}) < len(self.class_names):
             raise ValueError("`class_names` needs a different name for every class, the background first")
         return self

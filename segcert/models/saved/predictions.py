@@ -46,17 +46,17 @@ def find_predictions(
 ) -> list[SavedCase]:
     """The cases in `inputs`, in the order of their names, without `leave_out` and the options' `image`."""
     per_class = options.per_class
-    if per_class is None and (options.add_background or options.ensemble):
-        per_class = options.add_background
+    if per_class is None and (options.add_background or options.overlapping or options.ensemble):
+        per_class = bool(options.add_background or options.overlapping)
     leave_out = [*leave_out, *([options.image] if options.image else [])]
     found = find_probability_cases(inputs, per_class=per_class, logits=options.logits, leave_out=leave_out)
     groups = _ensembles(found) if options.ensemble else {case.name: [case] for case in found}
     images, cases = _images_by_name(options.image), []
+    has_files = any(one.name.lower().endswith(IMAGE_SUFFIXES) for one in images.values())
     for name, members in groups.items():
         image, fault = options.image, next((member.error for member in members if member.error), None)
-        has_files = any(one.name.lower().endswith(IMAGE_SUFFIXES) for one in images.values())
         if image and image.is_dir():
-            stem = file_stem(members[0].files[0].name)
+            stem = members[0].stem
             # A lone case's folder of DICOM files is its image.
             image = _image_named(images, name, stem) or (None if has_files or len(groups) > 1 else image)
             if image is None and not fault:
@@ -69,17 +69,22 @@ def _ensembles(cases: list[ProbabilityCase]) -> dict[str, list[ProbabilityCase]]
     """Files of one name in several folders, as folds leave them, are one image's; otherwise all the files are."""
     by_name = defaultdict(list)
     for case in cases:
-        by_name[file_stem(case.files[0].name)].append(case)
+        by_name[case.stem].append(case)
     if len(by_name) == len(cases):
         if len(cases) == 1:
             raise InputError(f"{cases[0].files[0]}: `ensemble` needs at least two predictions of the image.")
+        if by_nnunet := [case for case in cases if case.nnunet.named_by_image][1:]:
+            raise InputError(
+                f"{by_nnunet[0].files[0]}: nnU-Net names a prediction after its image, and no two of these share a "
+                "name, so they are of different images (each fold validates on its own patients). Drop `ensemble`."
+            )
         return {"ensemble": cases}
     groups, size = list(by_name.values()), max(map(len, by_name.values()))
     if short := next((group for group in groups if len(group) < size), None):
         raise InputError(
             f"{short[0].files[0]}: it has {len(short)} prediction(s) where others have {size}. Add the rest."
         )
-    return dict(zip(unique_names(group[0].files[0] for group in groups), groups, strict=True))
+    return dict(zip(unique_names(by_name), groups, strict=True))
 
 
 def _images_by_name(folder: Path | None) -> dict[str, Path]:

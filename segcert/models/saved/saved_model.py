@@ -1,10 +1,10 @@
-"""Brings a case's probabilities, geometry, image and class names together on one grid."""
+"""A case's saved probabilities, geometry and image, brought together on one grid and handed over in slabs."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
@@ -13,25 +13,30 @@ from segcert.errors import InputError
 from segcert.flags import Flag
 from segcert.io.images import ImageFile, open_image
 from segcert.io.probabilities import placing
-from segcert.io.probabilities.channels import Channels, open_array
-from segcert.io.probabilities.class_axis import find_class_axis
-from segcert.io.probabilities.finding import ProbabilityCase
+from segcert.io.probabilities.label_check import check_against_labels
+from segcert.io.probabilities.sampling import same_grid, sample_on
 from segcert.io.sources import blaming
-from segcert.io.volume import Grid, Stack
+from segcert.io.volume import Stack
 from segcert.models.device import resolve_device
+from segcert.models.saved.averaging import average, check_one_image
+from segcert.models.saved.contents import classes_of, open_alike, open_channels
+from segcert.models.saved.exclusive import ExclusiveClasses
 from segcert.models.saved.file_options import SavedOptions
-from segcert.models.saved.member import Member, read_members
 from segcert.models.saved.predictions import SavedCase
+from segcert.models.saved.sigmoids import Sigmoids
 from segcert.models.slab import Slab
 
 # Resampling can leave a rim of voxels outside the image. Far more than that, and it is another image.
 _FULLY_COVERED, _BARELY_COVERED = 0.9, 0.1
+# Voxels times channels in a slab of sigmoids.
+SLAB_VALUES = 1 << 22
 
 
 class SavedModel:
     """A case's saved probabilities as a model. Whatever the headers can refuse is refused before a value is read.
 
     Attributes:
+        overlapping: whether each class after the background is a yes or no of its own.
         geometry_from: "file", "labels", "image", "dicom" or "none".
     """
 
@@ -48,122 +53,125 @@ class SavedModel:
             raise InputError(case.fault)
         self._case, self._image, self._options = case, image, options
         self._device, self._set_sizes = resolve_device(device), set_sizes
-        first = case.members[0]
-        self._labels = labels = open_image(first.label_file) if first.label_file and options.label_file else None
-        reference = labels or image
-        channels, self._flags = _open_channels(first, options, reference.grid if reference else None)
-        alike = [channels, *(_open_alike(member, channels, options) for member in case.members[1:])]
-        self._channels, self._members = channels, [Member(one, options) for one in alike]
+        first, image_grid = case.members[0], image.grid if image else None
+        self._labels = labels = self._open_labels()
+        reference = labels.grid if labels else image_grid
+        channels, self._flags = open_channels(first, options, reference)
+        self._channels = [channels, *(open_alike(member, first, channels, options) for member in case.members[1:])]
         with blaming(first.files[0]):
-            self.class_names = _class_names(first, options, self._members[0].num_classes)
+            self._classes = classes_of(first, options, channels.count)
             if channels.arrays[0].affine_ras is not None:
                 if options.crop_start or options.axes:
                     raise InputError("it has its own geometry, so `crop_start` and `axes` do not apply. Drop them.")
-                placement = placing.place_by_header(channels, image.grid if image else None)
+                placement = placing.place_by_header(channels, image_grid)
             elif reference is None:
                 if options.crop_start:
                     raise InputError("`crop_start` needs the image that it was cropped from. Give `image`.")
                 placement = placing.place_nowhere(channels, options.axes)
             else:
                 origin = "labels" if labels else "image" if isinstance(image, ImageFile) else "dicom"
-                placement = placing.place_on(channels, reference.grid, origin, options.axes, options.crop_start)
+                placement = placing.place_on(
+                    channels, reference, origin, options.axes, options.crop_start, reoriented=first.nnunet.reorients
+                )
         self._placement = placement
         self.grid, self.geometry_from, self.class_axis = placement.grid, placement.origin, channels.axis
-        self.overlapping = False
+        self.class_names, self.overlapping = self._classes.names, len(self._classes.sigmoids) > 1
 
     def summarise(self, indices: range) -> Iterator[Slab]:
         """A file can be read only from its start, so the first call reads all of it."""
-        whole, part = self._whole, slice(indices.start, indices.stop)
-        yield Slab(
-            Summary(*(one[part] for one in whole.summary)),
-            None if whole.image is None else whole.image[part],
-            {name: one[part] for name, one in whole.extra.items()},
-            [one[part] for one in whole.votes],
-            whole.flags if indices.start == 0 else (),
-        )
+        image = self._image_voxels
+        whole, members = self._read
+        plane_values = self.grid.rows * self.grid.columns * len(self._classes.sigmoids)
+        size = max(SLAB_VALUES // plane_values, 1) if plane_values else len(indices)
+        for start in indices[::size]:
+            part = slice(start, min(start + size, indices.stop))
+
+            def cut(flat: np.ndarray, part: slice = part) -> np.ndarray:
+                return self._placement.to_grid(self._channels[0].unflatten(flat))[part]
+
+            slab = _mapped(whole, cut) if whole else self._sigmoid_slab(members, cut)
+            flags = () if start else tuple(dict.fromkeys(self._flags))
+            yield replace(slab, image=None if image is None else image[part], flags=flags)
 
     @cached_property
-    def _whole(self) -> Slab:
-        first, placement, channels, labels = self._case.members[0], self._placement, self._channels, self._labels
-        image, flags = (None, []) if self._image is None else _image_on(self._image, self._case.image, self.grid)
-        reading = read_members(self._members, self._device, set_sizes=self._set_sizes)
-        # One sigmoid's two classes are not the label file's.
-        if labels is not None and self._options.channel is None:
-            expected = placing.sample_on(labels.read(), labels.grid, self.grid)[0]
-            argmax = channels.unflatten((*reading.votes, reading.summary.labels)[0])
-            with blaming(first.files[0]):
-                placement = placing.check_against_labels(placement, argmax, expected)
+    def _read(self) -> tuple[Slab | None, list[Sigmoids]]:
+        """The flat maps of one softmax, or else the sigmoids, read and checked."""
+        classes, options, first = self._classes, self._options, self._case.members[0]
+        whole, sigmoids, exclusive = None, [], []
+        if classes.sigmoids:
+            paint = dict(enumerate(classes.paint or ())) or {one: at for at, one in enumerate(classes.sigmoids, 1)}
+            sigmoids = [Sigmoids(one, classes.sigmoids, paint, logits=options.logits) for one in self._channels]
+            for member in sigmoids:
+                member.read()
+        else:
+            exclusive = [
+                ExclusiveClasses(one, options, surely_softmax=classes.surely_softmax) for one in self._channels
+            ]
+            whole = average(exclusive, self._device, set_sizes=self._set_sizes)
+        members = sigmoids or exclusive
+        self._flags += check_one_image(members, named_alike=len({one.stem for one in self._case.members}) == 1)
+        if self._labels is not None:
+            self._check_labels(self._labels, members[0].labels)
+        self._flags += [*first.flags, *self._placement.flags, *(flag for one in members for flag in one.flags)]
+        return whole, sigmoids
 
-        def on_grid(flat: np.ndarray) -> np.ndarray:
-            return placement.to_grid(channels.unflatten(flat))
-
-        return Slab(
-            Summary(*map(on_grid, reading.summary)),
-            image,
-            {name: on_grid(flat) for name, flat in reading.extra.items()},
-            [on_grid(flat) for flat in reading.votes],
-            (*self._flags, *flags, *first.flags, *placement.flags, *reading.flags),
+    def _sigmoid_slab(self, members: list[Sigmoids], cut: Callable[[np.ndarray], np.ndarray]) -> Slab:
+        each, shape = [], (-1, self.grid.rows, self.grid.columns)
+        for channel in self._classes.sigmoids:
+            flat = average([member.part(channel, cut) for member in members], self._device, set_sizes=self._set_sizes)
+            each.append(_mapped(flat, lambda values: values.reshape(shape)))
+        if not self.overlapping:
+            return each[0]
+        return Slab.of_channels(
+            {name: one.summary for name, one in zip(self.class_names[1:], each, strict=True)},
+            None,
+            self._classes.paint,
+            extra={name: np.max([one.extra[name] for one in each], axis=0) for name in each[0].extra},
+            votes=[np.stack(votes) for votes in zip(*(one.votes for one in each), strict=True)],
         )
 
+    def _open_labels(self) -> ImageFile | None:
+        """The first member's label file. Bare arrays have no other sign of where they lie, so all must agree."""
+        files = [
+            open_image(one.label_file) for one in self._case.members if one.label_file and self._options.label_file
+        ]
+        for other in files[1:]:
+            if not same_grid(other.grid, files[0].grid):
+                raise InputError(
+                    f"{other.source}: it lies elsewhere than {files[0].source}. The members of an `ensemble` must be "
+                    "predictions of one image."
+                )
+        if not files or not self._case.members[0].label_file:
+            return None
+        return replace(files[0], grid=placing.with_lost_z(files[0].grid, self._image.grid if self._image else None))
 
-def _open_channels(case: ProbabilityCase, options: SavedOptions, reference: Grid | None) -> tuple[Channels, list[Flag]]:
-    arrays = [open_array(file, options.key) for file in case.files]
-    if len(arrays) > 1 or options.class_axis == "none":
-        return Channels(arrays, None), []
-    if isinstance(options.class_axis, int):
-        return Channels(arrays, options.class_axis + len(arrays[0].shape) * (options.class_axis < 0)), []
-    with blaming(case.files[0]):
-        axis, flags = find_class_axis(
-            arrays[0],
-            logits=options.logits,
-            reference_shape=reference.shape if reference else None,
-            num_names=len(options.class_names or ()),
-        )
-    return Channels(arrays, axis), list(flags)
+    def _check_labels(self, file: ImageFile, flat: np.ndarray) -> None:
+        first, channels = self._case.members[0], self._channels[0]
+        expected, found = sample_on(file.read(), file.grid, self.grid)[0], channels.unflatten(flat)
+        if self._classes.sigmoids and not self._classes.paint:  # Which label each sigmoid writes is unknown.
+            comparable = self._options.channel is None
+            expected, found = (expected != 0) & comparable, (found != 0) & comparable
+        reader_unknown = channels.arrays[0].from_nnunet and not (first.nnunet.reader or self._options.axes)
+        with blaming(first.files[0]):
+            self._placement = check_against_labels(self._placement, found, expected, reader_unknown=reader_unknown)
 
-
-def _open_alike(member: ProbabilityCase, first: Channels, options: SavedOptions) -> Channels:
-    """An ensemble's members are read in step, so they must be stored in the same way."""
-    arrays, model = [open_array(file, options.key) for file in member.files], first.arrays[0]
-    layouts = [(len(group), group[0].shape, group[0].first_axis_fastest) for group in (arrays, first.arrays)]
-    affines = [np.eye(4) if one.affine_ras is None else one.affine_ras for one in (arrays[0], model)]
-    if layouts[0] != layouts[1] or not np.allclose(affines[0], affines[1], atol=1e-3):
-        raise InputError(
-            f"{arrays[0].source}: its shape {arrays[0].shape}, format or position is not that of {model.source}, "
-            f"{model.shape}. The members of an `ensemble` must be predictions of one image, saved in the same way."
-        )
-    return Channels(arrays, first.axis)
-
-
-def _class_names(case: ProbabilityCase, options: SavedOptions, count: int) -> tuple[str, ...]:
-    if options.class_names is not None:
-        if len(options.class_names) != count:
-            raise InputError(f"it has {count} classes, but `class_names` gives {len(options.class_names)}. Name all.")
-        if case.class_names not in (None, options.class_names) and set(case.class_names or ()) == set(
-            options.class_names
-        ):
+    @cached_property
+    def _image_voxels(self) -> np.ndarray | None:
+        if (image := self._image) is None:
+            return None
+        values = image.read() if isinstance(image, ImageFile) else image.read().voxels
+        voxels, covered = sample_on(values, image.grid, self.grid)
+        if covered < _BARELY_COVERED:
             raise InputError(
-                f"its classes are in the order {', '.join(case.class_names or ())}, which `class_names` would misname. "
-                "Give the files in the order that you want, or drop `class_names`."
+                f"{self._case.image}: it covers {covered:.0%} of the probabilities' voxels, so by their geometry they "
+                "are not of this image. Check `image`, and that the probabilities were saved with the image's affine."
             )
-        return options.class_names
-    found = case.class_names or ()
-    if options.add_background and len(case.files) > 1:
-        found = ("background", *found)
-    if len(found) == count and options.channel is None:
-        return found
-    return tuple(f"class_{label}" for label in range(count))
+        if covered < _FULLY_COVERED:
+            message = f"The image covers only {covered:.0%} of the probabilities' voxels. Check the overlay."
+            self._flags.append(Flag("image_covers_part", message))
+        return voxels
 
 
-def _image_on(image: ImageFile | Stack, path: Path | None, grid: Grid) -> tuple[np.ndarray, list[Flag]]:
-    values = image.read() if isinstance(image, ImageFile) else image.read().voxels
-    voxels, covered = placing.sample_on(values, image.grid, grid)
-    if covered < _BARELY_COVERED:
-        raise InputError(
-            f"{path}: it covers {covered:.0%} of the probabilities' voxels, so by their geometry they are not of this "
-            "image. Check `image`, and that the probabilities were saved with the image's affine."
-        )
-    if covered < _FULLY_COVERED:
-        message = f"The image covers only {covered:.0%} of the probabilities' voxels. Check the overlay."
-        return voxels, [Flag("image_covers_part", message)]
-    return voxels, []
+def _mapped(slab: Slab, change: Callable[[np.ndarray], np.ndarray]) -> Slab:
+    extra = {name: change(values) for name, values in slab.extra.items()}
+    return Slab(Summary(*map(change, slab.summary)), None, extra, [change(one) for one in slab.votes])

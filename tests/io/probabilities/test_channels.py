@@ -74,7 +74,7 @@ def test_npz_keys(tmp_path):
     np.savez(tmp_path / "two.npz", mine=PROBS, other=PROBS[::-1])
     np.testing.assert_array_equal(gather(tmp_path / "only.npz", 0)[0], PROBS)
     np.testing.assert_array_equal(gather(tmp_path / "two.npz", 0, "other")[0], PROBS[::-1])
-    with pytest.raises(InputError, match=r"two\.npz.*'mine', 'other'.*--key"):
+    with pytest.raises(InputError, match=r"two\.npz.*'mine', 'other'.*`key`"):
         gather(tmp_path / "two.npz")
 
 

@@ -53,14 +53,14 @@ def test_logits_by_their_shape(shape, expected, tmp_path):
 
 def test_an_image_or_the_names_settle_what_the_shape_cannot(tmp_path):
     path = save_npy(tmp_path / "p.npy", noise((3, 20, 20, 5)))
-    with pytest.raises(InputError, match=r"ambiguous.*--class-axis"):
+    with pytest.raises(InputError, match=r"ambiguous.*`class_axis`"):
         axis_of(path, logits=True)
     assert axis_of(path, logits=True, reference_shape=(3, 20, 20)) == (3, [])
     assert axis_of(path, logits=True, num_names=3) == (0, [])
 
 
 def test_ambiguous_probabilities(tmp_path):
-    with pytest.raises(InputError, match=r"along axes 0 and 3.*--class-axis"):
+    with pytest.raises(InputError, match=r"along axes 0 and 3.*`class_axis`"):
         axis_of(save_npy(tmp_path / "p.npy", np.full((4, 9, 9, 4), 0.25)))
-    with pytest.raises(InputError, match=r"sigmoids.*--class-axis"):
+    with pytest.raises(InputError, match=r"sigmoids.*`class_axis`"):
         axis_of(save_npy(tmp_path / "p.npy", special.expit(noise((3, 20, 24)))))

@@ -55,9 +55,9 @@ def test_files_that_do_not_sum_to_one_are_binary_cases(tmp_path):
     save_classes(tmp_path / "scan", ["a", "b"], share=0.1)
     files, cases = find(tmp_path)
     assert files == {"a": ["a"], "b": ["b"]}
-    assert "--per-class" in cases[0].flags[0].message
+    assert "`overlapping`" in cases[0].flags[0].message
     assert find(tmp_path, per_class=True)[0] == {"scan": ["a", "b"]}
-    assert "--no-per-class" in find(tmp_path, logits=True)[1][0].error
+    assert "`per_class=False`" in find(tmp_path, logits=True)[1][0].error
     assert find(tmp_path, per_class=False, logits=True)[0] == files
 
 

@@ -1,0 +1,84 @@
+"""One summary from one prediction or several, and the check that several are of one image."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+import numpy as np
+import torch
+
+from segcert.certainty.summary import Summary
+from segcert.errors import InputError
+from segcert.flags import Flag
+from segcert.io.probabilities.channels import Piece
+from segcert.models.saved.exclusive import ExclusiveClasses
+from segcert.models.saved.fold import fold
+from segcert.models.saved.member import Member
+from segcert.models.saved.sigmoids import TwoClasses
+from segcert.models.slab import Slab
+
+# The share of one member's sure foreground that another, just as sure, labels otherwise.
+_MOST_CONTRADICTED = 0.2
+
+Distributions = Sequence[ExclusiveClasses | TwoClasses]
+
+
+def average(members: Distributions, device: torch.device, *, set_sizes: bool) -> Slab:
+    """Flat maps of one prediction, or of the mean of several that are stored alike."""
+    first, extra, votes = members[0], {}, []
+    if len(members) == 1:
+        summary = first.summarise(device, read_again=set_sizes)
+    else:
+        entropy, voters = np.zeros((2, first.voxels), np.float32)
+        for member in members:
+            summary = member.summarise(device, read_again=True)
+            entropy += summary.entropy
+            voters += summary.top > 0
+            votes.append(summary.labels)
+            del summary
+        summary = fold(lambda: _summed(members), (first.num_classes, first.voxels), device)
+        extra["mutual_information"] = (summary.entropy - entropy / voters.clip(min=1)).clip(min=0)
+    if set_sizes:
+        extra["prediction_set_size"] = _set_sizes(members, summary, voters.clip(min=1) if votes else None)
+    return Slab(summary, None, extra, votes)
+
+
+def check_one_image(members: Sequence[Member], *, named_alike: bool) -> list[Flag]:
+    """Models of one image differ where they are unsure. Different patients' anatomy differs where both are sure."""
+    flags = []
+    for one, other in combinations(members, 2):
+        both = (one.claims >= 0) & (other.claims >= 0)
+        differ = one.claims != other.claims
+        least, most = sorted(
+            np.count_nonzero(differ[claimed]) / max(np.count_nonzero(claimed), 1)
+            for claimed in (both & (one.claims > 0), both & (other.claims > 0))
+        )
+        # One member may have missed a lesion. That shows in one direction only.
+        if least > _MOST_CONTRADICTED and not named_alike:
+            raise InputError(
+                f"{other.source}: it contradicts {most:.0%} of the sure labels of {one.source.name}, so they are not "
+                "of one image. Drop `ensemble`; or, if they are, give them one name, in a folder each."
+            )
+        if most > _MOST_CONTRADICTED:
+            message = (
+                f"One member of the ensemble contradicts {most:.0%} of another's sure labels. Check that they are "
+                "predictions of one image, with the classes in one order."
+            )
+            flags = [Flag("members_contradict", message, serious=True)]
+    return flags
+
+
+def _summed(members: Distributions) -> Iterator[Piece]:
+    for pieces in zip(*(member.probabilities() for member in members), strict=True):
+        yield pieces[0]._replace(values=np.sum([piece.values for piece in pieces], axis=0))
+
+
+def _set_sizes(members: Distributions, summary: Summary, voters: np.ndarray | None) -> np.ndarray:
+    """MCC(y) >= 0 where n p(y)^2 >= p1. The allowance for rounding keeps every class of a uniform voxel in."""
+    count = members[0].num_classes
+    sizes = np.zeros(len(summary.top), np.min_scalar_type(count))
+    for piece in _summed(members):
+        top, share = summary.top[piece.voxels], piece.values / (1 if voters is None else voters[piece.voxels])
+        sizes[piece.voxels] += (top > 0) & (count * (1 + 1e-5) * share**2 >= top)
+    return sizes
