@@ -1,181 +1,209 @@
-"""Runs other people's networks between MONAI transforms and their inverses."""
+"""Runs other people's networks between MONAI's transforms and their inverses."""
 
-import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from monai import transforms
-from monai.data import MetaTensor
-from monai.inferers import sliding_window_inference
 from torch import nn
 
 from segcert.errors import InputError
-from segcert.io.hounsfield import AIR_HU
-from segcert.models.runner import Spacing
-from segcert.models.spec import ModelSpec
+from segcert.flags import Flag
+from segcert.io.geometry import affine_ras, pixel_size_mm
+from segcert.io.volume import Grid, Stack
+from segcert.models.outputs import Meaning, scores_of
+from segcert.models.postprocessing import Postprocessing
+from segcert.models.preprocessing import Prepared, Preprocessing, refusal
+from segcert.models.runner import Piece, Runner, as_tensor, even_run_around
+from segcert.models.views import View, is_axial, stored_order
+from segcert.models.way_back import WayBack
+from segcert.models.windows import WindowedScores, can_stream
 
-Network = Callable[[torch.Tensor], Any]
-_DEFAULT_WINDOW_3D = (96, 96, 96)
-_CONTEXT_3D_MM = 72.0
-# Whole slices are padded to a multiple of this, which suits networks with up to five halvings.
-_SIZE_MULTIPLE = 32
-_SUM_TOLERANCE = 0.01
-
-
-@dataclass(frozen=True)
-class Preprocessing:
-    """Dictionary transforms, and the key under which they expect the image."""
-
-    steps: Sequence[Callable]
-    key: str = "image"
+_CLEANED = Flag(
+    "labels_cleaned",
+    "The bundle's postprocessing changed some of the network's labels. The maps show those voxels as uncertain.",
+    serious=False,
+)
 
 
-class ForeignRunner:
-    """A `Runner` for any 2D or 3D network. Without `preprocessing`, it follows from `spec`."""
+@dataclass(frozen=True, kw_only=True)
+class ForeignModel:
+    """A network and the steps around it.
 
-    symmetric = False
+    Attributes:
+        by_slice: whether each slice is an image of its own, and the steps are 2D.
+        inferer: gives MONAI's inferer for a prepared image.
+        as_loaded: whether the steps expect what MONAI's `LoadImage` gives: the file's own axes, on the host.
+    """
 
-    def __init__(
-        self, network: Network, spec: ModelSpec, device: torch.device, preprocessing: Preprocessing | None = None
-    ) -> None:
-        self._network = network.to(device) if isinstance(network, nn.Module) else network
-        self._device = device
-        self._dims = _spatial_dims(network, spec)
-        self._window = spec.size or (_DEFAULT_WINDOW_3D if self._dims == 3 else None)
-        preprocessing = preprocessing or _preprocessing_of(spec, self._dims)
-        self._key, self._transform = preprocessing.key, transforms.Compose(list(preprocessing.steps))
-        self.context_mm = _CONTEXT_3D_MM if self._dims == 3 else 0.0
+    network: Callable
+    input_channels: int
+    by_slice: bool
+    preprocessing: Preprocessing
+    inferer: Callable[[torch.Tensor], Any]
+    postprocessing: Postprocessing
+    meaning: Meaning
+    as_loaded: bool
 
-        ramp = torch.linspace(AIR_HU, -AIR_HU, 32**self._dims).reshape(1, *[32] * self._dims)
-        trial = self._forward(self._prepare(ramp, (1.0, 1.0, 1.0))[self._key])
-        self._gives_probabilities = _gives_probabilities(trial, spec.output)
-        self.class_names = _class_names(spec.class_names, len(trial))
 
-    def __call__(self, hu: torch.Tensor, spacing_mm: Spacing) -> torch.Tensor:
-        if self._dims == 3:
-            return self._segment(hu.permute(2, 1, 0), spacing_mm).permute(0, 3, 2, 1)
-        return torch.stack([self._segment(image.T, spacing_mm).transpose(1, 2) for image in hu], dim=1)
+class ForeignRunner(Runner):
+    """Runs any 2D or 3D network. It is never shown a mirrored image, since its classes may tell left from right."""
 
-    def _prepare(self, image: torch.Tensor, spacing_mm: Spacing) -> dict[str, Any]:
-        """Starts from the layout that MONAI's `LoadImage` gives an ordinary DICOM series: axes L, P, S."""
-        affine_ras = torch.diag(torch.tensor([-spacing_mm[2], -spacing_mm[1], spacing_mm[0], 1], dtype=torch.float64))
-        try:
-            return self._transform({self._key: MetaTensor(image.clone(), affine=affine_ras)})
-        except RuntimeError as error:
-            raise InputError(f"The model's preprocessing failed: {_root_cause(error)}") from error
+    tta_views = (View(7), View(-7))
 
-    def _segment(self, image: torch.Tensor, spacing_mm: Spacing) -> torch.Tensor:
-        data = self._prepare(image[None], spacing_mm)
-        prepared = data[self._key]
-        scores = self._forward(prepared)
-        if not self._gives_probabilities:
-            scores = scores.sigmoid() if len(scores) == 1 else scores.softmax(0)
-        if len(scores) == 1:
-            scores = torch.cat([1 - scores, scores])
-        data[self._key] = MetaTensor(scores, meta=prepared.meta, applied_operations=prepared.applied_operations)
-        with warnings.catch_warnings():
-            # MONAI keeps a 2D image's affine in 3D, and then warns about its own third axis code.
-            warnings.filterwarnings("ignore", "axcodes")
-            warnings.filterwarnings("ignore", ".*no invertible transforms")
-            restored = self._transform.inverse(data)[self._key]
-        probabilities = torch.as_tensor(np.asarray(restored), dtype=torch.float32).clamp_(min=0)
-        if probabilities.shape[1:] != image.shape:
-            raise InputError("The model's preprocessing changes the image's size in a way that cannot be undone.")
-        # What the preprocessing cropped away comes back as zeros, and is background.
-        probabilities[0] += (1 - probabilities.sum(0)).clamp(min=0)
-        return probabilities / probabilities.sum(0)
+    def __init__(self, model: ForeignModel) -> None:
+        self._model, self._post, self._meaning = model, model.postprocessing, model.meaning
+        self._network = partial(scores_of, model.network, model.postprocessing)
+        self.class_names, self.input_channels = model.meaning.class_names, model.input_channels
+        self.overlapping, self.paint = model.meaning.overlapping, model.meaning.paint
 
-    @torch.no_grad()
-    def _forward(self, prepared: torch.Tensor) -> torch.Tensor:
-        batch = prepared.as_subclass(torch.Tensor).float()[None]
-        window = self._window or [-(-side // _SIZE_MULTIPLE) * _SIZE_MULTIPLE for side in batch.shape[2:]]
-        if isinstance(self._network, nn.Module):
-            self._network.eval()
-        scores = sliding_window_inference(
-            batch,
-            [int(side) for side in window],
-            1,
-            self._run_window,
-            mode="gaussian" if self._window else "constant",
-            cval=float(batch.min()),
-            sw_device=self._device,
-            device="cpu",
-        )
-        assert isinstance(scores, torch.Tensor)
-        if not scores.isfinite().all():
-            raise InputError("The model's output holds NaN or infinity. Check its weights and its window.")
-        return scores[0].float()
+    def run(self, scans: Sequence[Stack], slabs: Sequence[range], device: torch.device, view: View) -> Iterator[Piece]:
+        if isinstance(self._model.network, nn.Module):
+            self._model.network.to(device).eval()
+        return (self._by_slice if self._model.by_slice else self._by_volume)(scans, slabs, device, view)
 
-    def _run_window(self, window: torch.Tensor) -> torch.Tensor:
-        try:
-            scores = self._network(window)
-        except (RuntimeError, ValueError) as error:
-            raise InputError(
-                f"The model failed on an input of shape {tuple(window.shape)}: {_root_cause(error)}"
-            ) from error
-        # With deep supervision the full-resolution output comes first.
-        scores = scores[0] if isinstance(scores, list | tuple) else scores
-        if not isinstance(scores, torch.Tensor) or scores.shape[2:] != window.shape[2:]:
-            found = tuple(scores.shape) if isinstance(scores, torch.Tensor) else type(scores).__name__
-            raise InputError(
-                f"The model gives {found} for {tuple(window.shape)}; expected (1, classes, the same size)."
+    def _by_slice(
+        self, scans: Sequence[Stack], slabs: Sequence[range], device: torch.device, view: View
+    ) -> Iterator[Piece]:
+        grid, as_loaded = scans[0].grid, self._model.as_loaded
+        if as_loaded:
+            pixel_mm, columns_first = pixel_size_mm(grid), grid.file_axes.index(2) < grid.file_axes.index(1)
+            affine = affine_ras(replace(grid.take([0]), file_axes=(2, 1, 0) if columns_first else (1, 2, 0)))
+        else:
+            pixel_mm, columns_first = grid.display_spacing_mm, True
+            affine = np.diag([-pixel_mm[1], -pixel_mm[0], 1, 1])
+            view = view.straightened(grid) if is_axial(grid) else view
+        for slab in slabs:
+            volumes = [scan.read(slab) for scan in scans]
+            voxels = np.stack([volume.voxels for volume in volumes], 1)
+            found, cleaned = [], False
+            for image in as_tensor(voxels) if as_loaded else as_tensor(grid.to_display(voxels)).to(device):
+                shown = view.show(image, pixel_mm, image.amin((1, 2), True))
+                prepared = self._model.preprocessing(shown.mT if columns_first else shown, affine)
+                scores, changed = self._all_at_once(prepared, affine, device)
+                found.append(view.undo(scores.mT if columns_first else scores, pixel_mm, image.shape[1:]))
+                cleaned |= changed
+            scores = torch.stack(found, 1) if as_loaded else stored_order(torch.stack(found, 1), grid)
+            yield Piece(volumes[0], scores, flags=(_CLEANED,) * cleaned)
+
+    def _by_volume(
+        self, scans: Sequence[Stack], slabs: Sequence[range], device: torch.device, view: View
+    ) -> Iterator[Piece]:
+        whole = even_run_around(scans[0], slabs[0].start)
+        first = scans[0].read(whole)
+        image = as_tensor(np.stack([first.voxels, *(scan.read(whole).voxels for scan in scans[1:])]))
+        image = image if self._model.as_loaded else image.to(device)
+        pixel_mm, layout = pixel_size_mm(first.grid), _FileLayout(first.grid)
+        image = layout.from_stored(view.show(image, pixel_mm, image.amin((1, 2, 3), True)))
+        prepared = self._model.preprocessing(image, layout.affine_ras)
+        del image
+        wanted = range(slabs[0].start - whole.start, slabs[-1].stop - whole.start)
+        slices = self._slices(prepared, layout.affine_ras, partial(layout.stored_slices, wanted), device)
+        for slab in slabs:
+            found, cleaned = zip(*(next(slices) for _ in slab), strict=True)
+            scores = view.undo(torch.stack(found, 1), pixel_mm, first.grid.shape[1:])
+            scan = first.read(range(slab.start - whole.start, slab.stop - whole.start))
+            yield Piece(scan, scores, flags=(_CLEANED,) * any(cleaned))
+
+    def _slices(
+        self, prepared: Prepared, affine: np.ndarray, take: Callable, device: torch.device
+    ) -> Iterator[tuple[torch.Tensor, bool]]:
+        """The probabilities of each slice that `take` cuts out, and whether the postprocessing changed any label."""
+        self._check_order(prepared)
+        # Cleaning needs all labels at once.
+        way = None if any(self._post.cleaning) else WayBack(prepared, take, nearest=self._post.nearest)
+        if way is None or not way.exact:
+            scores, cleaned = self._all_at_once(prepared, affine, device)
+            yield from ((plane, cleaned) for plane in take(scores).unbind(1))
+            return
+        image = prepared.image.to(device)
+        inferer, windows = self._model.inferer(image), None
+        if can_stream(inferer):
+            raw = windows = WindowedScores(image, self._network, inferer, way.axis)
+        else:
+            raw = self._infer(image).unbind(1 + way.axis).__getitem__
+        recent: dict[int, torch.Tensor] = {}
+
+        def plane_at(index: int) -> torch.Tensor:
+            if index not in recent:
+                recent[index] = self._before_way_back(raw(index))
+            return recent[index]
+
+        for index, planes in enumerate(way.planes):
+            if windows and (rest := [one for one in way.planes[index:] if one]):
+                windows.needed = range(min(one.start for one in rest), max(one.stop for one in rest))
+            recent = {plane: scores for plane, scores in recent.items() if plane in planes}
+            scores, seen = way.look_up(index, plane_at, self._meaning.outputs, device)
+            yield self._as_classes(self._after_way_back(scores, seen)), False
+
+    def _all_at_once(self, prepared: Prepared, affine: np.ndarray, device: torch.device) -> tuple[torch.Tensor, bool]:
+        """The probabilities of a whole image, brought back by MONAI itself."""
+        self._check_order(prepared)
+        post, changed = self._post, 0
+        scores = self._before_way_back(self._infer(prepared.image.to(device)))
+        if post.cleaning[0]:
+            scores, changed = post.clean(
+                scores, post.cleaning[0], prepared.moves[-1].affine if prepared.moves else affine
             )
+        scores = prepared.undo(torch.cat([scores, torch.ones_like(scores[:1])]), nearest=post.nearest)
+        scores = self._after_way_back(scores[:-1], scores[-1] > 0)
+        if post.cleaning[1]:
+            scores, more = post.clean(scores, post.cleaning[1], affine)
+            changed += more
+        return self._as_classes(scores), changed > 0
+
+    def _check_order(self, prepared: Prepared) -> None:
+        if self._post.discrete_first and not self._post.nearest and prepared.interpolates:
+            raise InputError(
+                "The bundle's Invertd interpolates the labels that AsDiscreted made, which gives numbers between "
+                "labels. Put Invertd first, or set its nearest_interp."
+            )
+
+    def _infer(self, image: torch.Tensor) -> torch.Tensor:
+        try:
+            return self._model.inferer(image)(image[None], self._network)[0]
+        except InputError:
+            raise
+        except (RuntimeError, ValueError) as error:
+            raise refusal(f"The model's inferer failed on an image of shape {tuple(image.shape)}", error) from error
+
+    def _before_way_back(self, scores: torch.Tensor) -> torch.Tensor:
+        return self._meaning.activate(scores) if self._post.activate_first else scores
+
+    def _after_way_back(self, scores: torch.Tensor, seen: torch.Tensor) -> torch.Tensor:
+        """What the preprocessing cropped away is background."""
+        if not self._post.activate_first:
+            scores = self._meaning.activate(scores) * seen
+        scores = scores.clamp_(min=0)
+        if self._meaning.exclusive:
+            scores[0] += ~seen
         return scores
 
-
-def _spatial_dims(network: Network, spec: ModelSpec) -> int:
-    layers = network.modules() if isinstance(network, nn.Module) else ()
-    first = next((len(layer.kernel_size) for layer in layers if isinstance(layer, nn.Conv2d | nn.Conv3d)), 2)
-    dims = spec.spatial_dims or first
-    for key, value in (("spacing", spec.spacing), ("size", spec.size), ("axes", spec.axes)):
-        if isinstance(value, Sequence) and len(value) != dims:
-            raise InputError(f"The model is {dims}D, but its {key} is {value!r}.")
-    return dims
+    def _as_classes(self, scores: torch.Tensor) -> torch.Tensor:
+        if self._meaning.exclusive:
+            return scores.div_(scores.sum(0).clamp_(min=torch.finfo().tiny))
+        kept = [scores[channel].clamp_(max=1) for channel in self._meaning.channels]
+        return torch.stack(kept if self.overlapping else [1 - kept[0], kept[0]])
 
 
-def _preprocessing_of(spec: ModelSpec, dims: int) -> Preprocessing:
-    axes = (spec.axes or "SPL"[-dims:]).upper()
-    steps: list[Callable] = [transforms.Orientationd("image", axes, labels=(("L", "R"), ("P", "A"), ("I", "S")))]
-    if spec.window is not None:
-        steps.append(transforms.ScaleIntensityRanged("image", spec.window[0], spec.window[1], 0, 1, clip=True))
-    if spec.spacing is not None:
-        steps.append(transforms.Spacingd("image", np.broadcast_to(spec.spacing, dims).tolist(), dtype=np.float32))
-    return Preprocessing(steps)
+class _FileLayout:
+    """The axes and affine that MONAI's `LoadImage` gives a scan: a file's own, and DICOM slices along their normal."""
 
-
-def _gives_probabilities(trial: torch.Tensor, declared: str | None) -> bool:
-    """A second softmax would keep the labels and ruin the certainty, so this is never assumed."""
-    bounded = bool(trial.min() >= 0 and trial.max() <= 1 + _SUM_TOLERANCE)
-    sums_to_one = bounded and len(trial) > 1 and bool((trial.sum(0) - 1).abs().max() < _SUM_TOLERANCE)
-    if declared == "logits" and sums_to_one:
-        raise InputError("The model is said to give logits, but its outputs sum to 1. Set 'output: probabilities'.")
-    if declared == "probabilities" and not (sums_to_one or (bounded and len(trial) == 1)):
-        raise InputError(
-            "The model is said to give probabilities, but they do not lie in 0..1 and sum to 1. "
-            "Set 'output: logits' if they are logits; several independent sigmoids have no single winner."
+    def __init__(self, grid: Grid) -> None:
+        against_normal = (grid.origins_lps[-1] - grid.origins_lps[0]) @ grid.normal_lps < 0
+        self._reversed, self._axes = (
+            bool(against_normal and not grid.left_handed),
+            [1 + axis for axis in grid.file_axes],
         )
-    if declared is None and bounded and not sums_to_one:
-        raise InputError(
-            "The model's outputs lie in 0..1 but do not sum to 1. Set 'output' to logits or probabilities."
-        )
-    return declared == "probabilities" or sums_to_one
+        self.affine_ras = affine_ras(grid.take(range(grid.shape[0])[::-1]) if self._reversed else grid)
 
+    def from_stored(self, image: torch.Tensor) -> torch.Tensor:
+        return (image.flip(1) if self._reversed else image).permute(0, *self._axes)
 
-def _class_names(given: Sequence[str] | None, channels: int) -> tuple[str, ...]:
-    if given is None:
-        return tuple(f"class_{label}" for label in range(max(channels, 2)))
-    names = ("background", *given) if channels == len(given) == 1 else tuple(given)
-    if len(names) != max(channels, 2):
-        raise InputError(
-            f"The model has {max(channels, 2)} classes, background included, but {len(given)} class names."
-        )
-    return names
-
-
-def _root_cause(error: BaseException) -> str:
-    while error.__cause__ is not None:
-        error = error.__cause__
-    return " ".join(str(error).split())[:300]
+    def stored_slices(self, wanted: range, image: torch.Tensor) -> torch.Tensor:
+        stored = image.movedim([1, 2, 3], self._axes)
+        if self._reversed:
+            return stored.narrow(1, stored.shape[1] - wanted.stop, len(wanted)).flip(1)
+        return stored[:, wanted.start : wanted.stop]

@@ -12,10 +12,13 @@ _SURVEY_PIXEL_MM = 4.0
 _MARGIN_MM = 10.0
 
 
-def body_box(hu: np.ndarray, spacing_mm: tuple[float, float], margin_mm: float = _MARGIN_MM) -> tuple[slice, slice]:
+def body_box(
+    hu: np.ndarray | torch.Tensor, spacing_mm: tuple[float, float], margin_mm: float = _MARGIN_MM
+) -> tuple[slice, slice]:
     """The rows and columns around the largest solid object, leaving out the table and arms that lie apart."""
     strides = [max(1, round(_SURVEY_PIXEL_MM / mm)) for mm in spacing_mm]
-    solid = ndimage.binary_fill_holes(hu[:: strides[0], :: strides[1]] > _BODY_HU)
+    solid = hu[:: strides[0], :: strides[1]] > _BODY_HU
+    solid = ndimage.binary_fill_holes(solid.cpu().numpy() if isinstance(solid, torch.Tensor) else solid)
     parts, count = ndimage.label(ndimage.maximum_filter(ndimage.minimum_filter(solid, 3), 3))
     if not count:
         return slice(0, hu.shape[0]), slice(0, hu.shape[1])

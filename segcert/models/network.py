@@ -1,11 +1,12 @@
 """The bundled model's network: a coarse U-Net that knows the anatomy, and a small head that places the edges."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
-from monai.networks.nets import DynUNet
 from torch import nn
 from torch.nn import functional
+
+from segcert.models.unet import UNet
 
 COARSE_SHAPE = (192, 256)
 PATCH_SIZE = 7
@@ -21,26 +22,21 @@ class TissueNet(nn.Module):
     7 x 7 pixels around each pixel, so it follows fine fat and thin muscle without deciding on noise alone.
 
     Logits are divided by `temperature`. Training's softened edges leave the network too modest on new patients, and
-    the default takes back as much of that as unbroken borders allow.
+    the default takes back as much of that as unbroken borders allow. Without a `state` dict the weights are random.
     """
 
     def __init__(
-        self, num_classes: int = 5, filters: Sequence[int] = (16, 32, 64, 96, 128), temperature: float = 0.85
+        self,
+        num_classes: int = 5,
+        filters: Sequence[int] = (16, 32, 64, 96, 128),
+        temperature: float = 0.85,
+        *,
+        state: Mapping[str, torch.Tensor] | None = None,
     ) -> None:
         super().__init__()
         self.arguments = {"num_classes": num_classes, "filters": list(filters), "temperature": temperature}
         self.temperature = temperature
-        self.context = DynUNet(
-            spatial_dims=2,
-            in_channels=len(_WINDOWS_HU),
-            out_channels=_CONTEXT_CHANNELS,
-            kernel_size=[3] * len(filters),
-            strides=[2] * len(filters),
-            upsample_kernel_size=[2] * (len(filters) - 1),
-            filters=list(filters),
-            norm_name="batch",
-            act_name=("relu", {"inplace": True}),
-        )
+        self.context = UNet(len(_WINDOWS_HU), _CONTEXT_CHANNELS, filters)
         self.detail = nn.Conv2d(len(_WINDOWS_HU), _CONTEXT_CHANNELS, PATCH_SIZE)
         self.head = nn.Sequential(
             nn.Linear(2 * _CONTEXT_CHANNELS, _HEAD_CHANNELS),
@@ -50,6 +46,10 @@ class TissueNet(nn.Module):
             nn.Linear(_HEAD_CHANNELS, num_classes),
         )
         self.shortcut = nn.Linear(_CONTEXT_CHANNELS, num_classes, bias=False)
+        if state is None:
+            self.context.initialise()
+        else:
+            self.load_state_dict(state)
 
     def forward(self, hu: torch.Tensor) -> torch.Tensor:
         return self.refine(self.context(coarse_view(hu)), hu)

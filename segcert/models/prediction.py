@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from segcert.certainty.one_pass import CertaintyMaps, certainty_maps
+from segcert.certainty.summary import summarise
 from segcert.io.volume import Volume
 
 
@@ -17,11 +17,13 @@ class Prediction:
 
     Attributes:
         scan: the slices that were segmented.
-        probabilities: float32 (class, slice, row, column); with test-time augmentation, the members' mean.
+        probabilities: float32 (class, slice, row, column); for an ensemble, the members' mean.
         class_names: a name for each class.
-        mutual_information: with test-time augmentation, the members' disagreement at each voxel, in nats.
-        pairwise_dice: with test-time augmentation, the members' mean agreement on each class.
+        mutual_information: with test-time augmentation or folds, the members' disagreement at each voxel, in nats.
+        pairwise_dice: with test-time augmentation or folds, the members' mean agreement on each class.
         task, area_ranges: the model's; see `Segmenter`.
+        painted: for overlapping classes, the labels, MCC and entropy of all together. Their probabilities do not
+            compete, and the background's is 1 minus the largest.
     """
 
     scan: Volume
@@ -31,19 +33,20 @@ class Prediction:
     pairwise_dice: np.ndarray | None = None
     task: str | None = None
     area_ranges: dict[str, float] | None = None
+    painted: tuple[np.ndarray, ...] | None = None
 
     @cached_property
-    def _maps(self) -> CertaintyMaps:
-        return certainty_maps(self.probabilities, dim=0)
+    def _maps(self) -> tuple[np.ndarray, ...]:
+        return self.painted or summarise(self.probabilities, dim=0)[:3]
 
     @property
     def labels(self) -> np.ndarray:
-        return self._maps.labels
+        return self._maps[0]
 
     @property
     def mcc(self) -> np.ndarray:
-        return self._maps.mcc
+        return self._maps[1]
 
     @property
     def entropy(self) -> np.ndarray:
-        return self._maps.entropy
+        return self._maps[2]

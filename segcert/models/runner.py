@@ -1,68 +1,90 @@
-"""What `Segmenter` needs of a model, and the runner of segcert's own network."""
+"""What `Segmenter` needs of every kind of model."""
 
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
+import numpy as np
 import torch
 
 from segcert.errors import InputError
-from segcert.models.framing import body_box, resize, working_shape
-from segcert.models.network import TissueNet, coarse_view
-from segcert.tasks.body.tissues import OTHER, TISSUE_NAMES
-
-Spacing = tuple[float, float, float]
-_BATCH_SLICES = 8
-_MAX_BODY_MM = 1500
+from segcert.flags import Flag
+from segcert.io.volume import Stack, Volume
+from segcert.models.views import View
 
 
-class Runner(Protocol):
-    """Turns Hounsfield units (slice, row, column) into probabilities (class, slice, row, column), both on the CPU.
-
-    Slices run from feet to head, front up, with the patient's right on the left.
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """A model's output on some slices. Tensors are (channel, slice, row, column) as the scan stores them.
 
     Attributes:
-        context_mm: how much of the scan above and below a slice the model wants to see; 0 for a 2D one.
-        symmetric: whether no class tells left from right, so that a mirrored image has mirrored labels.
+        scan: those slices of the first input channel.
+        scores: probabilities or logits, on the device. None stands for the mean of the members' probabilities.
+        logits: whether `scores` and `members` are still to go through softmax, or sigmoid if the channels overlap.
+        members: the scores of each member of an ensemble. They are taken one at a time, so may be a generator.
+        flags: what the model noticed.
+    """
+
+    scan: Volume
+    scores: torch.Tensor | None
+    logits: bool = False
+    members: Iterable[torch.Tensor] = ()
+    flags: tuple[Flag, ...] = ()
+
+
+class Runner(ABC):
+    """A model, with its preprocessing and its way back to the scan's voxels.
+
+    Attributes:
+        class_names: background first.
+        overlapping: whether each channel is a yes or no of its own. There is then no channel for the background.
+        paint: the label that each overlapping channel writes, later ones on top; None for 1, 2, 3...
+        tta_views: the copies that test-time augmentation adds.
+        task, area_ranges: what the model's description says; see `Segmenter`.
     """
 
     class_names: tuple[str, ...]
-    context_mm: float
-    symmetric: bool
+    input_channels: int = 1
+    overlapping: bool = False
+    paint: tuple[int, ...] | None = None
+    tta_views: tuple[View, ...] = ()
+    task: str | None = None
+    area_ranges: dict[str, float] | None = None
 
-    def __call__(self, hu: torch.Tensor, spacing_mm: Spacing) -> torch.Tensor: ...
+    @abstractmethod
+    def run(self, scans: Sequence[Stack], slabs: Sequence[range], device: torch.device, view: View) -> Iterator[Piece]:
+        """A piece for each of `slabs`, which are consecutive slices within one even run of `scans`' common grid.
+
+        `view` is the plain one or one of `tta_views`. After `torch.OutOfMemoryError` this is called again for the
+        slices that are left, with smaller slabs or another device.
+        """
 
 
-class TissueRunner:
-    """Runs a `TissueNet` on the box around the body. Everything outside that box is `other`."""
+def as_tensor(voxels: np.ndarray) -> torch.Tensor:
+    """A float32 copy of a scan's voxels, which must be finite."""
+    values = np.array(voxels, np.float32, order="C")
+    if voxels.dtype.kind == "f" and not np.isfinite(values).all():
+        raise InputError("The scan holds NaN or infinity. Replace them (with -1000 for air in CT), and try again.")
+    return torch.from_numpy(values)
 
-    class_names: tuple[str, ...] = TISSUE_NAMES
-    context_mm = 0.0
-    symmetric = True
 
-    def __init__(self, network: TissueNet, device: torch.device) -> None:
-        self._network = network.to(device)
-        self._device = device
+def even_run_around(scan: Stack, index: int) -> range:
+    """The evenly spaced slices that hold slice `index`. They are the whole image to a 3D model."""
+    return next(run for run in scan.grid.even_runs() if index in run)
 
-    @torch.no_grad()
-    def __call__(self, hu: torch.Tensor, spacing_mm: Spacing) -> torch.Tensor:
-        self._network.eval()
-        probabilities = torch.zeros(len(self.class_names), *hu.shape)
-        probabilities[OTHER] = 1
-        for start in range(0, len(hu), _BATCH_SLICES):
-            images = hu[start : start + _BATCH_SLICES]
-            boxes = [body_box(image.numpy(), spacing_mm[1:]) for image in images]
-            crops = [self._working(image[box], spacing_mm[1:]) for image, box in zip(images, boxes, strict=True)]
-            features = self._network.context(torch.cat([coarse_view(crop) for crop in crops]))
-            for index, (crop, (rows, columns)) in enumerate(zip(crops, boxes, strict=True)):
-                found = self._network.refine(features[index : index + 1], crop)[0].contiguous().softmax(0)
-                target = probabilities[:, start + index, rows, columns]
-                target.copy_(resize(found, target.shape[1:], "bilinear"))
-        return probabilities
 
-    def _working(self, crop: torch.Tensor, spacing_mm: tuple[float, float]) -> torch.Tensor:
-        extent_mm = max(length * mm for length, mm in zip(crop.shape, spacing_mm, strict=True))
-        if extent_mm > _MAX_BODY_MM:
-            raise InputError(
-                f"With pixels of {spacing_mm[0]:g} x {spacing_mm[1]:g} mm the body would be {extent_mm:.0f} mm across, "
-                f"past the limit of {_MAX_BODY_MM} mm. Check the pixel size in the image's header."
-            )
-        return resize(crop.to(self._device), working_shape(crop.shape, spacing_mm), "bicubic")[None, None]
+def class_names_for(given: Sequence[str] | None, classes: int) -> tuple[str, ...]:
+    """The names of a model's classes, background included. Without any they are numbered."""
+    if given is None:
+        return tuple(f"class_{label}" for label in range(classes))
+    if len(given) != classes:
+        raise InputError(f"The model has {classes} classes, background included, but {len(given)} class names.")
+    return tuple(given)
+
+
+def TissueRunner(network, device):  # type: ignore[no-untyped-def]
+    """For the trainer, until it calls `Segmenter`."""
+    import importlib
+
+    runner = importlib.import_module("segcert.models.tissue_runner").TissueRunner(network.to(device))
+    return lambda hu, spacing_mm: runner._probabilities(hu.to(device), spacing_mm[1:]).cpu()

@@ -1,51 +1,61 @@
-"""From a scan to probabilities on its own voxels."""
+"""From a scan to certainty maps on its own voxels, with any kind of model."""
+
+from __future__ import annotations
 
 import hashlib
-import json
-import math
-from collections.abc import Iterator
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import nn
 
-from segcert.certainty.ensemble import Ensemble
-from segcert.certainty.summary import summarise
+from segcert.certainty.dice import pair_sizes, pairwise_dice
 from segcert.errors import InputError
-from segcert.io.hounsfield import AIR_HU
-from segcert.io.volume import Grid, Stack, Volume
+from segcert.flags import Flag
+from segcert.io.volume import JITTER_MM, Grid, Stack
 from segcert.models.bundle import load_bundle
 from segcert.models.device import resolve_device
-from segcert.models.foreign import ForeignRunner
-from segcert.models.model_files import find_model
+from segcert.models.model_files import ModelFiles, find_model
 from segcert.models.network import TissueNet
-from segcert.models.onnx_model import load_onnx
 from segcert.models.prediction import Prediction
-from segcert.models.runner import Runner, TissueRunner
+from segcert.models.runner import Piece, Runner
 from segcert.models.slab import Slab
 from segcert.models.spec import ModelSpec
+from segcert.models.summarising import merged, probabilities, slab_of
+from segcert.models.tissue_runner import TissueRunner
 from segcert.models.views import View
 
-_TTA_VIEWS = (View(0, mirrored=True), View(7), View(-7), View(4, mirrored=True))
-# Patients lie this far askew anyway, so a smaller turn of the image is not worth resampling for.
-_IGNORED_TURN_DEGREES = 8.0
-_SLICES_AT_ONCE = 16
+logger = logging.getLogger(__name__)
+
+# A slab holds at most this many slices and, unless one slice has more, this many scores.
+_SLAB_LIMITS = {"cpu": (4, 1 << 24), "cuda": (16, 1 << 27)}
 
 
 class Segmenter:
-    """Segments CT with the bundled muscle and fat model, or with another.
+    """Segments CT with the bundled muscle and fat model, or any image with another model.
 
     Args:
-        model: nothing for the bundled model, a MONAI bundle's folder, an ONNX file, or any `nn.Module`, which is
-            moved to the device and put in evaluation mode.
+        model: nothing for the bundled model; a MONAI bundle's or an nnU-Net model's folder; an ONNX file; or any
+            `nn.Module`, which is moved to the device and put in evaluation mode.
         spec: for an `nn.Module`, what it takes and gives.
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
         trust_model: lets a bundle's config run its own code.
 
+    Attributes:
+        class_names: background first.
+        input_channels: how many images of a patient the model takes.
+        overlapping: whether each class after the background is a yes or no of its own.
+        task: `body_composition` or `structures`, if the model's description names one.
+        area_ranges: for each class, the probability from which a voxel could be it, if the model has been calibrated.
+
     Example:
-        >>> prediction = Segmenter().predict(read_scan("dicom/", z=219))  # doctest: +SKIP
-        >>> muscle = prediction.labels == prediction.class_names.index("muscle")  # doctest: +SKIP
+        >>> air = segcert.Volume(np.full((1, 64, 64), -1000), segcert.Grid.axial((1, 64, 64), (3, 1, 1)))
+        >>> prediction = segcert.Segmenter(device="cpu").predict(air)
+        >>> prediction.class_names[prediction.labels.max()]
+        'other'
     """
 
     def __init__(
@@ -57,105 +67,149 @@ class Segmenter:
         trust_model: bool = False,
     ) -> None:
         self.device = resolve_device(device)
-        self._runner: Runner
-        self.task = spec.task if spec else None
-        self.area_ranges: dict[str, float] | None = None
-        self.input_channels, self.overlapping = 1, False
         if isinstance(model, nn.Module):
             self.name, self.sha256 = type(model).__name__, _weights_sha256(model)
-            if isinstance(model, TissueNet):
-                self._runner = TissueRunner(model, self.device)
-            else:
-                self._runner = ForeignRunner(model, spec or ModelSpec(), self.device)
+            self._runner = _module_runner(model, spec or ModelSpec())
         elif spec is not None:
-            raise ValueError("spec describes an nn.Module; a bundle or an ONNX file brings its own description")
+            raise InputError("`spec` describes an nn.Module; a model's files bring their own description.")
         else:
             files = find_model(model)
             self.name, self.sha256 = files.name, files.sha256()
-            metadata = json.loads(files.metadata.read_bytes()) if files.metadata else {}
-            self.task = metadata.get(
-                "segcert_task", "body_composition" if "segcert_format_version" in metadata else None
-            )
-            self.area_ranges = metadata.get("segcert_area_ranges")
-            self._runner = (
-                load_onnx(files, self.device) if files.is_onnx else load_bundle(files, self.device, trust=trust_model)
-            )
+            self._runner = _file_runner(files, self.device, trust_model)
+        runner = self._runner
+        self.class_names, self.task, self.area_ranges = runner.class_names, runner.task, runner.area_ranges
+        self.input_channels, self.overlapping = runner.input_channels, runner.overlapping
+        self.context_mm = 0.0
 
-    @property
-    def class_names(self) -> tuple[str, ...]:
-        return self._runner.class_names
+    def summarise(self, scan: Stack | Sequence[Stack], indices: range, tta: bool = False) -> Iterator[Slab]:
+        """The maps of the slices at `indices`, in order and a few at a time. Only they leave the device."""
+        return (slab for slab, _ in self._slabs(self._channels(scan), indices, tta, keep=False))
 
-    @property
-    def context_mm(self) -> float:
-        """How much of the scan a 3D model should get above and below the slices of interest; 0 for a 2D one."""
-        return self._runner.context_mm
+    def predict(self, scan: Stack | Sequence[Stack], *, tta: bool = False) -> Prediction:
+        """Segments every slice of a scan, or of several on one grid that are the model's input channels.
 
-    def predict(self, scan: Volume, *, tta: bool = False) -> Prediction:
-        """Segments every slice of `scan`; with `tta`, also turned and mirrored copies, whose results are averaged."""
-        turn = _turn_degrees(scan.grid)
-        first = self._probabilities(scan, View(turn))
-        if not tta:
-            return Prediction(scan, first, self.class_names, task=self.task, area_ranges=self.area_ranges)
-        members = Ensemble(dim=0)
-        members.add(first)
-        for view in _TTA_VIEWS:
-            if self._runner.symmetric or not view.mirrored:
-                members.add(self._probabilities(scan, View(view.degrees + turn, view.mirrored)))
+        With `tta`, also turned and mirrored copies, whose results are averaged.
+        """
+        scans = [one.read() for one in self._channels(scan)]
+        shape, count = scans[0].grid.shape, len(self.class_names)
+        found, start = np.empty((count, *shape), np.float32), 0
+        information, votes, painted = [], [], []
+        for slab, part in self._slabs(scans, range(shape[0]), tta, keep=True):
+            assert part is not None
+            found[int(self.overlapping) :, start : start + part.shape[1]] = part
+            start += part.shape[1]
+            if slab.votes:
+                information.append(slab.extra["mutual_information"])
+                votes.append(self._pair_sizes(slab.votes))
+            if self.overlapping:
+                painted.append(slab.summary[:3])
+        if self.overlapping:
+            found[0] = 1 - found[1:].max(0)
         return Prediction(
-            scan,
-            members.mean,
+            scans[0],
+            found,
             self.class_names,
-            members.mutual_information,
-            members.pairwise_dice,
-            self.task,
-            self.area_ranges,
+            mutual_information=np.concatenate(information) if information else None,
+            pairwise_dice=pairwise_dice(np.sum(votes, 0)).astype(np.float32) if votes else None,
+            task=self.task,
+            area_ranges=self.area_ranges,
+            painted=tuple(map(np.concatenate, zip(*painted, strict=True))) or None,
         )
 
-    def summarise(self, scan: Stack, indices: range, *, tta: bool = False) -> Iterator[Slab]:
-        """The slices at `indices`, in order and a few at a time."""
-        margin = math.ceil(self.context_mm / scan.grid.step_mm)
-        size = 64 if margin else 1
-        for start in indices[::size]:
-            stop = min(start + size, indices.stop)
-            read = range(max(start - margin, 0), min(stop + margin, scan.grid.shape[0]))
-            found, kept = self.predict(scan.read(read), tta=tta), slice(start - read.start, stop - read.start)
-            extra = {} if found.mutual_information is None else {"mutual_information": found.mutual_information[kept]}
-            summary = summarise(found.probabilities[:, kept], 0, detail=True)
-            yield Slab(summary, found.scan.voxels[kept], extra, flags=found.scan.flags)
+    def _pair_sizes(self, votes: Sequence[np.ndarray]) -> np.ndarray:
+        if not self.overlapping:
+            return pair_sizes(votes, len(self.class_names))
+        masks = [[~vote.any(0) for vote in votes], *zip(*votes, strict=True)]
+        return np.stack([pair_sizes(members, 2)[..., 1] for members in masks], -1)
 
-    def _probabilities(self, scan: Volume, view: View) -> np.ndarray:
-        grid = scan.grid
-        probabilities = np.empty((len(self.class_names), *grid.shape), np.float32)
-        for indices in self._groups(grid):
-            hu = np.maximum(grid.to_display(scan.voxels[indices]), AIR_HU, dtype=np.float32, order="C")
-            if not np.isfinite(hu).all():
-                raise InputError("The scan holds NaN or infinity. Replace them, with -1000 for air, and try again.")
-            steps = np.diff(grid.z_mm[indices])
-            spacing_mm = (float(steps.mean()) if len(steps) else grid.lone_step_mm, *grid.display_spacing_mm)
-            found = view.run(self._runner, torch.from_numpy(hu), spacing_mm)
-            probabilities[:, indices] = grid.from_display(found.numpy())
-        return probabilities
+    def _slabs(
+        self, scans: Sequence[Stack], indices: range, tta: bool, *, keep: bool
+    ) -> Iterator[tuple[Slab, np.ndarray | None]]:
+        """Each slab and, with `keep`, its probabilities. When the device runs out of memory, asks less of it."""
+        grid, device = scans[0].grid, self.device
+        slices, scores = _SLAB_LIMITS.get(device.type, _SLAB_LIMITS["cpu"])
+        size = int(np.clip(scores // (len(self.class_names) * grid.rows * grid.columns), 1, slices))
+        flags: tuple[Flag, ...] = ()
+        if tta and not self._runner.tta_views:
+            logger.warning("%s has its own test-time augmentation or none, so `tta` adds nothing.", self.name)
+        while indices:
+            try:
+                for piece in self._pieces(scans, indices, size, device, tta):
+                    slab, piece = slab_of(piece, self._runner)
+                    assert piece.scores is not None
+                    kept = probabilities(piece.scores, piece.logits, self._runner).cpu().numpy() if keep else None
+                    indices = indices[len(piece.scan.voxels) :]
+                    del piece
+                    yield replace(slab, flags=slab.flags + flags), kept
+                return
+            except torch.OutOfMemoryError:
+                if size == 1 and device.type == "cpu":
+                    raise
+            message = f"{device} ran out of memory, so the model went on "
+            message += "one slice at a time." if size > 1 else "on the CPU."
+            logger.warning(message)
+            flags = (Flag("out_of_memory", message, serious=False),)
+            size, device = 1, device if size > 1 else torch.device("cpu")
+            torch.cuda.empty_cache()
 
-    def _groups(self, grid: Grid) -> list[list[int]]:
-        """The slices that go through the model together, from feet to head. A 3D model never reaches over a gap."""
-        count = grid.shape[0]
-        batches = (range(start, min(start + _SLICES_AT_ONCE, count)) for start in range(0, count, _SLICES_AT_ONCE))
-        z_mm = grid.z_mm
-        return [sorted(run, key=z_mm.__getitem__) for run in (grid.even_runs() if self.context_mm else batches)]
+    def _pieces(
+        self, scans: Sequence[Stack], indices: range, size: int, device: torch.device, tta: bool
+    ) -> Iterator[Piece]:
+        views = (View(), *(self._runner.tta_views if tta else ()))
+        for run in scans[0].grid.even_runs():
+            wanted = range(max(run.start, indices.start), min(run.stop, indices.stop))
+            if slabs := [wanted[start : start + size] for start in range(0, len(wanted), size)]:
+                streams = [self._runner.run(scans, slabs, device, view) for view in views]
+                yield from streams[0] if len(views) == 1 else map(merged, zip(*streams, strict=True))
+
+    def _channels(self, scan: Stack | Sequence[Stack]) -> list[Stack]:
+        scans = list(scan) if isinstance(scan, list | tuple) else [scan]
+        if wrong := [one for one in scans if not isinstance(getattr(one, "grid", None), Grid)]:
+            raise InputError(
+                f"`scan` is of type {type(wrong[0]).__name__}, but the model needs voxels with their size and "
+                "orientation. Give `read_scan(path)` or, for an array (slice, row, column) that is front up, "
+                "`Volume(array, Grid.axial(array.shape, spacing_mm))`."
+            )
+        if len(scans) != self.input_channels:
+            raise InputError(f"{self.name} takes {self.input_channels} input channel(s), but got {len(scans)}.")
+        for number, other in enumerate(scans[1:], 1):
+            if not _same_voxels(scans[0].grid, other.grid):
+                raise InputError(f"Input channels 0 and {number} lie on different grids. Resample one onto the other.")
+        return scans
 
 
-def _turn_degrees(grid: Grid) -> float:
-    """The turn that brings the patient's front straight up, for images reconstructed askew within their plane."""
-    pixel_area = np.linalg.norm(np.cross(grid.row_step_lps, grid.column_step_lps))
-    if grid.axial_pixel_area_mm2 < 0.7 * pixel_area:
-        raise InputError("The scan's slices are not axial. Use an axial series, or save the scan as NIfTI first.")
-    steps = np.array(
-        [[np.zeros(3), grid.column_step_lps], [grid.row_step_lps, grid.row_step_lps + grid.column_step_lps]]
-    )
-    shown = grid.to_display(np.moveaxis(steps, -1, 0))
-    to_left, to_back = (shown[:, 0, 1] - shown[:, 0, 0])[:2]
-    degrees = -float(np.degrees(np.arctan2(to_back, to_left)))
-    return degrees if abs(degrees) > _IGNORED_TURN_DEGREES else 0.0
+def _module_runner(network: nn.Module, spec: ModelSpec) -> Runner:
+    runner: Runner
+    if isinstance(network, TissueNet):
+        runner = TissueRunner(network, spec.class_names)
+    else:
+        from segcert.models.described import described_model
+        from segcert.models.foreign import ForeignRunner
+
+        runner = ForeignRunner(described_model(network, spec))
+    runner.task = spec.task
+    return runner
+
+
+def _file_runner(files: ModelFiles, device: torch.device, trust: bool) -> Runner:
+    """Each kind's libraries are imported only for a model of that kind."""
+    if files.kind == "onnx":
+        from segcert.models.onnx_model import OnnxRunner
+
+        return OnnxRunner(files, device)
+    if files.kind == "nnunet":
+        from segcert.models.nnunet import load_nnunet
+
+        return load_nnunet(files)
+    return load_bundle(files, trust=trust)
+
+
+def _same_voxels(one: Grid, other: Grid) -> bool:
+    def corners(grid: Grid) -> np.ndarray:
+        reach = [np.zeros(3), grid.row_step_lps * grid.rows, grid.column_step_lps * grid.columns]
+        return grid.origins_lps[:, None] + reach
+
+    return one.shape == other.shape and bool(np.abs(corners(one) - corners(other)).max() <= JITTER_MM)
 
 
 def _weights_sha256(network: nn.Module) -> str:

@@ -6,7 +6,6 @@ from typing import Any
 from monai import inferers, transforms
 from monai.networks import nets
 
-TISSUE_NET = "segcert.models.network.TissueNet"
 # Networks that fetch or unpickle pretrained weights when built are left out.
 _NETWORKS = frozenset(
     {"AttentionUnet", "BasicUNet", "BasicUNetPlusPlus", "DynUNet", "HighResNet", "SegResNet", "SegResNetDS"}
@@ -20,16 +19,29 @@ _TRANSFORMS = frozenset(
     | {"RepeatChannel", "Resize", "ResizeWithPadOrCrop", "Rotate90", "SaveImage", "ScaleIntensity"}
     | {"ScaleIntensityRange", "ScaleIntensityRangePercentiles", "ShiftIntensity", "Spacing", "SpatialPad"}
     | {"SqueezeDim", "ThresholdIntensity", "ToTensor", "Transpose"}
+    | {"ConcatItems", "CopyItems", "DeleteItems", "FillHoles", "LabelFilter", "RemoveSmallObjects", "SpatialCrop"}
 )
 _INFERERS = frozenset({"SimpleInferer", "SliceInferer", "SlidingWindowInferer"})
 _OWN_TRANSFORMS = frozenset({"segcert.transforms.CertaintyMapsd", "segcert.transforms.Bordersd"})
+# segcert reads from these which weights and steps to use. Should a config have one built, it only stores its arguments.
+_NEVER_BUILT = frozenset(
+    f"{prefix}{name}"
+    for module, names in (
+        ("monai.data.", ("Dataset", "DataLoader")),
+        ("monai.engines.", ("SupervisedEvaluator",)),
+        ("monai.handlers.", ("CheckpointLoader", "StatsHandler")),
+    )
+    for name in names
+    for prefix in ("", module)
+)
 _MAX_ITEMS = 100_000
 
 
 def transform_kind(target: str) -> str:
     """`Spacing` for `monai.transforms.Spacingd`, `SpacingD` and `SpacingDict`."""
     name = target.rpartition(".")[2]
-    return next((name.removesuffix(end) for end in ("Dict", "D", "d") if name.removesuffix(end) in _TRANSFORMS), name)
+    stems = (name.removesuffix(end) for end in ("Dict", "D", "d") if name.endswith(end))
+    return next((stem for stem in stems if hasattr(transforms, f"{stem}Dict")), name)
 
 
 def first_untrusted(config: Any) -> str | None:
@@ -50,7 +62,7 @@ def first_untrusted(config: Any) -> str | None:
 def _is_known(target: Any) -> bool:
     if not isinstance(target, str):
         return False
-    if target == TISSUE_NET or target in _OWN_TRANSFORMS:
+    if target in _OWN_TRANSFORMS or target in _NEVER_BUILT:
         return True
     module, _, name = target.rpartition(".")
     for home, known in (

@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +11,12 @@ from monai.bundle import ConfigParser
 from monai.networks.nets import UNet
 from safetensors.torch import save_file
 
-from segcert import InputError, ModelSpec, Segmenter
-from segcert.models.model_files import BUNDLED_MODEL, model_sha256
+from segcert import InputError, ModelSpec, Segmenter, read_scan
+from segcert.cli import main
+from segcert.models.bundle import load_tissue_net
+from segcert.models.model_files import BUNDLED_MODEL, find_model, model_sha256
+from segcert.models.network import TissueNet
+from segcert.training.bundle_writer import write_bundle
 from tests.models.helpers import block_scan, threshold_net, write_foreign_bundle
 
 
@@ -36,7 +42,7 @@ def test_a_bundle_runs_with_its_own_preprocessing(tmp_path, dims):
             {"_target_": "ScaleIntensityRanged", "a_min": -57, "a_max": 164, "b_min": 0, "b_max": 1, "clip": True},
             {"_target_": "Spacingd", "pixdim": [1.5] * dims},
         ),
-        "inferer": {"_target_": "SlidingWindowInferer", "roi_size": [16] * dims},
+        "inferer": {"_target_": "SlidingWindowInferer", "roi_size": [16] * dims, "mode": "gaussian"},
     }
     bundle = write_foreign_bundle(tmp_path, config, network.state_dict(), ["background", "liver", "spleen"])
     spec = ModelSpec(window=(-57, 164), spacing=1.5, axes="RAS"[:dims], size=[16] * dims)
@@ -54,7 +60,7 @@ def test_cropping_and_transposing_are_undone_and_trust_unlocks_other_networks(tm
         ),
     }
     bundle, scan = write_foreign_bundle(tmp_path, config, threshold_net(3, 0, 1).state_dict()), block_scan(6)
-    with pytest.raises(InputError, match=r"torch\.nn\.Conv3d.*--trust-model"):
+    with pytest.raises(InputError, match=r"torch\.nn\.Conv3d.*`trust_model`"):
         Segmenter(bundle)
     np.testing.assert_array_equal(Segmenter(bundle, trust_model=True).predict(scan).labels, scan.voxels > 0)
 
@@ -76,7 +82,7 @@ def test_a_config_that_could_run_code_needs_trust(tmp_path, monkeypatch, extra):
     monkeypatch.chdir(tmp_path)
     network, definition = unet(2)
     bundle = write_foreign_bundle(tmp_path / "b", {"network_def": definition, **extra}, network.state_dict())
-    with pytest.raises(InputError, match="--trust-model"):
+    with pytest.raises(InputError, match="`trust_model`"):
         Segmenter(bundle)
     assert not Path("MARKER").exists()
 
@@ -114,6 +120,50 @@ def test_monai_itself_loads_the_bundled_model():
 
 def test_a_bundle_from_a_later_release_is_refused(tmp_path):
     bundle = shutil.copytree(BUNDLED_MODEL, tmp_path / "b")
-    (bundle / "configs" / "metadata.json").write_text(json.dumps({"segcert_format_version": 2}))
+    (bundle / "configs" / "metadata.json").write_text(json.dumps({"segcert_format_version": 3}))
     with pytest.raises(InputError, match="later segcert"):
         Segmenter(bundle)
+
+
+def test_the_bundled_model_needs_neither_monai_nor_the_compiler():
+    code = (
+        "import sys, numpy as np, segcert; grid = segcert.Grid.axial((1, 64, 64), (3, 1, 1));"
+        "list(segcert.Segmenter().summarise(segcert.Volume(np.zeros(grid.shape), grid), range(1))); print(*sys.modules)"
+    )
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert "segcert.models.network" in loaded
+    assert not {"monai", "torch._dynamo", "sympy"} & set(loaded)
+
+
+def test_a_released_bundle_gives_its_labels_and_can_be_trained_on(released, tmp_path):
+    scan, expected = read_scan(released / "scans" / "p0.dcm"), np.load(released / "bundle-labels-of-p0.npy")
+    write_bundle(tmp_path / "again", load_tissue_net(find_model(released / "bundle")), {})
+    for bundle in (released / "bundle", tmp_path / "again"):
+        found = Segmenter(bundle, device="cpu").predict(scan)
+        np.testing.assert_array_equal(found.labels, expected)
+        assert (found.task, found.area_ranges, found.class_names[1]) == ("body_composition", None, "muscle")
+    for kind, name in (("images", "ct"), ("labels", "labels")):
+        (tmp_path / "data" / kind).mkdir(parents=True)
+        shutil.copy(released / "study" / "p0" / f"{name}.nii.gz", tmp_path / "data" / kind / "p0.nii.gz")
+    options = ["-o", tmp_path / "tuned", "--model", released / "bundle", "--steps", 1, "--batch-size", 2]
+    assert main(list(map(str, ["train", tmp_path / "data", "--scheme", "segcert", "--validation", 0, *options]))) == 0
+    assert np.mean(Segmenter(tmp_path / "tuned").predict(scan).labels == expected) > 0.5
+
+
+def test_only_the_bundled_model_has_ranges_and_no_task_is_guessed(tmp_path):
+    bundled = Segmenter()
+    assert (bundled.task, set(bundled.area_ranges)) == ("body_composition", set(bundled.class_names[1:]))
+    lookalike = Segmenter(torch.nn.Conv2d(1, 5, 1), spec=ModelSpec(class_names=bundled.class_names))
+    assert (lookalike.task, lookalike.area_ranges) == (None, None)
+    network = load_tissue_net(find_model(None))
+    assert Segmenter(network).class_names[1] == "class_1"
+    assert Segmenter(network, spec=ModelSpec(task="structures", class_names=list("abcde"))).task == "structures"
+
+
+@pytest.mark.parametrize(
+    ("start", "text"), [(None, "random weights"), (model_sha256(None), "Cancer Imaging Archive"), ("0" * 64, "Ask its")]
+)
+def test_a_trained_bundle_passes_on_the_licence_of_its_start(tmp_path, start, text):
+    write_bundle(tmp_path, TissueNet(filters=(4, 4, 4)), {"started_from": start})
+    licence = (tmp_path / "LICENSE").read_text(encoding="utf-8")
+    assert licence.startswith("Whoever trained") and text in licence

@@ -81,7 +81,7 @@ def test_one_sigmoid_channel_must_be_declared():
         (threshold_net(2, 0, 1), {"class_names": ["a", "b", "c"]}, "2 classes"),
         (threshold_net(2, 0, 1), {"spacing": [1, 1, 1]}, "is 2D"),
         (threshold_net(2, 0, 1), {"output": "probabilities"}, "sum to 1"),
-        (torch.nn.Conv2d(3, 2, 1), {}, "failed on an input of shape"),
+        (torch.nn.Linear(3, 2), {}, "failed on an input of shape"),
         (torch.nn.Conv2d(1, 2, 3), {}, "the same size"),
     ],
 )

@@ -34,7 +34,7 @@ def test_an_exported_network_gives_what_the_module_does(tmp_path, dims):
     ("text", "message"),
     [
         (None, "There is no .*net.yaml"),
-        ("", "expected lines"),
+        ("window", "expected one"),
         ("window: [", "net.yaml"),
         ("spacing: 1", "no 'window'"),
         (YAML + "windw: 3", "unknown key 'windw'"),
