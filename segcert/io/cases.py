@@ -34,6 +34,7 @@ class Case:
         name: stable and unique, and safe as a folder name.
         path: the case's one file, or the deepest folder that holds all its files.
         fault: why the case cannot be opened, if that was plain when it was found.
+        channels: the cases that `group_channels` made into this one, in order.
     """
 
     name: str
@@ -46,6 +47,7 @@ class Case:
     person: Person = field(default_factory=Person)
     fault: str | None = None
     _headers: tuple[Header, ...] = field(default=(), repr=False)
+    channels: tuple[Case, ...] = field(default=(), repr=False)
 
     @property
     def info(self) -> ScanInfo:
@@ -68,11 +70,11 @@ class Case:
 
         return other_series(self)
 
-    def image(self) -> ImageFile:
+    def image(self, channels: int | None = 1) -> ImageFile:
         """The header of a case that is not DICOM."""
         if self.fault:
             raise InputError(self.fault)
-        return open_image(self.files[0])
+        return open_image(self.files[0], channels=channels)
 
     def study(self) -> DicomStudy:
         """All the stacks of a DICOM case."""

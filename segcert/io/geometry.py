@@ -18,6 +18,8 @@ _NOTICEABLE_TILT_DEGREES = 0.5
 _SERIOUS_TILT_DEGREES = 10.0
 _SMALLEST_PIXEL_MM = 0.01
 _WIDEST_VIEW_MM = 3000.0
+_NARROWEST_VIEW_MM, _FINEST_USUAL_PIXEL_MM = 80.0, 0.5
+_SCANNER_MATRICES = (512, 768, 1024)
 _SHEAR_TOLERANCE = 1e-5
 
 
@@ -95,6 +97,22 @@ def impossible_scale(grid: Grid) -> str | None:
     return f"has {grid.columns} x {grid.rows} pixels of {column_mm:g} x {row_mm:g} mm, which no CT of a patient has"
 
 
+def spacing_flags(grid: Grid) -> tuple[Flag, ...]:
+    """Signs that a CT's header has lost its pixel size, or gives it in another unit."""
+    row_mm, column_mm = pixel_size_mm(grid)
+    widest = max(row_mm * grid.rows, column_mm * grid.columns)
+    # A scan that was really resampled to 1 mm keeps its place, and no longer has a scanner's matrix.
+    placeless = not grid.origins_lps[0, :2].any()
+    unresampled = grid.rows == grid.columns in _SCANNER_MATRICES and abs(grid.step_mm - 1) < 1e-6
+    if max(abs(row_mm - 1), abs(column_mm - 1)) < 1e-6 and (placeless or unresampled):
+        sign = "The pixels are exactly 1 mm, as software writes them when it has lost their size"
+    elif widest < _NARROWEST_VIEW_MM and max(row_mm, column_mm) < _FINEST_USUAL_PIXEL_MM:
+        sign = f"The image is only {widest:.3g} mm wide, so its pixel size may be in centimetres or inches"
+    else:
+        return ()
+    return (Flag("spacing_doubtful", f"{sign}. Every area depends on it, so check it.", serious=True),)
+
+
 def geometry_flags(grid: Grid) -> tuple[Flag, ...]:
     """What a reader of the results should know about tilt, gaps and uneven steps."""
     flags = []
@@ -104,6 +122,12 @@ def geometry_flags(grid: Grid) -> tuple[Flag, ...]:
     elif (drift := _drift_degrees(grid)) > _NOTICEABLE_TILT_DEGREES:
         message = f"The slices are stacked at a slant of {drift:.1f} degrees, as under gantry tilt."
         flags.append(Flag("gantry_tilt", message))
+    return (*flags, *step_flags(grid))
+
+
+def step_flags(grid: Grid) -> tuple[Flag, ...]:
+    """As `geometry_flags`, without tilt."""
+    flags = []
     if gaps := grid.gaps_mm():
         low, high = max(gaps, key=lambda gap: gap[1] - gap[0])
         others = f", and in {len(gaps) - 1} more place(s)" if len(gaps) > 1 else ""

@@ -11,7 +11,8 @@ AIR_HU = -1000
 # Scanners pad outside the field of view with -1500, -2000, -2048, -3024 and the like. Noise in air never gets there.
 PADDING_AT_OR_BELOW_HU = -1500
 _DARKEST_TISSUE_HU = -300
-_SAMPLE_SIZE = 50_000
+_BRIGHTEST_AIR_HU = -500
+_SAMPLE_SIZE = 20_000
 
 
 def finish_hounsfield(voxels: np.ndarray) -> tuple[Flag, ...]:
@@ -27,11 +28,25 @@ def finish_hounsfield(voxels: np.ndarray) -> tuple[Flag, ...]:
         )
     for plane in planes:
         if plane.min() <= PADDING_AT_OR_BELOW_HU:
-            plane[plane <= PADDING_AT_OR_BELOW_HU] = AIR_HU
+            np.copyto(plane, AIR_HU, where=plane <= PADDING_AT_OR_BELOW_HU)
     if sample.size and (floor := sample.min()) > _DARKEST_TISSUE_HU and np.mean(sample == floor) > 0.2:
         message = f"The image was windowed: nothing is darker than {floor:g} HU, so air can be taken for fat."
         return (Flag("windowed", message),)
     return ()
+
+
+def is_empty(voxels: np.ndarray) -> bool:
+    """Whether `voxels` (slice, row, column) hold nothing but air, or one value."""
+    glance = voxels[:: len(voxels) // 4 + 1, ::16, ::16]
+    return all(part.max() < _BRIGHTEST_AIR_HU or part.min() == part.max() for part in (glance, voxels))
+
+
+def refuse_empty(voxels: np.ndarray) -> None:
+    """Refuses `voxels` (slice, row, column) that show nothing, since every measurement of them would be 0."""
+    if is_empty(voxels):
+        low, high = voxels.min(), voxels.max()
+        values = f"every value is {low:g}" if low == high else f"it holds only air, {low:g} to {high:g} HU"
+        raise InputError(f"the image is empty: {values}. Export it again.")
 
 
 def fits_int16(values: np.ndarray) -> bool:

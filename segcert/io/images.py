@@ -15,8 +15,15 @@ from isal import igzip
 
 from segcert.errors import InputError
 from segcert.flags import Flag
-from segcert.io.geometry import SWAP_LPS_RAS, from_file_order, geometry_flags, grid_from_affine, impossible_scale
-from segcert.io.hounsfield import finish_hounsfield, fits_int16
+from segcert.io.geometry import (
+    SWAP_LPS_RAS,
+    from_file_order,
+    geometry_flags,
+    grid_from_affine,
+    impossible_scale,
+    spacing_flags,
+)
+from segcert.io.hounsfield import finish_hounsfield, fits_int16, refuse_empty
 from segcert.io.itk_data import check_data
 from segcert.io.limits import MAX_SLICES, check_size
 from segcert.io.sources import Source, blaming
@@ -56,18 +63,19 @@ def itk_affine(image: Any) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class ImageFile:
-    """A file with one value for each voxel of `grid`."""
+    """A file with one value for each voxel of `grid` in each of its `channels`."""
 
     source: Source
     grid: Grid
     flags: tuple[Flag, ...]
+    channels: int = 1
 
-    def read(self) -> np.ndarray:
-        """The values (slice, row, column), as int16 if that holds them exactly and else as float32."""
+    def read(self, channel: int = 0) -> np.ndarray:
+        """One channel's values (slice, row, column), as int16 if that holds them exactly and else as float32."""
         with blaming(self.source):
             self.source.check_unchanged()
             shape = tuple(self.grid.shape[axis] for axis in self.grid.file_axes)
-            planes = _nifti_planes(self.source, shape) if _is_nifti(self.source) else _itk_planes(self.source, shape)
+            planes = (_nifti_planes if _is_nifti(self.source) else _itk_planes)(self.source, shape, channel)
             values = np.empty(shape[::-1], np.int16)
             for index, plane in enumerate(planes):
                 if values.dtype == np.int16 and not fits_int16(plane):
@@ -77,21 +85,23 @@ class ImageFile:
             return from_file_order(values.T, self.grid)
 
 
-def open_image(path: str | os.PathLike[str] | Source) -> ImageFile:
-    """Reads the header of a 2D or 3D NIfTI, NRRD or MetaImage file."""
+def open_image(path: str | os.PathLike[str] | Source, *, channels: int | None = 1) -> ImageFile:
+    """Reads the header of a 2D or 3D NIfTI, NRRD or MetaImage file that has so many `channels`, or any for None."""
     source = path if isinstance(path, Source) else Source.of(path)
     with blaming(source):
         if not source.name.lower().endswith(IMAGE_SUFFIXES):
             raise InputError(f"its name ends in none of {', '.join(IMAGE_SUFFIXES)}. Convert it to NIfTI.")
         shape, affine, flags = nifti_geometry(source) if _is_nifti(source) else _itk_geometry(source)
-        if len(shape) < 2 or math.prod(shape[3:]) != 1:
+        held = math.prod(shape[3:])
+        if len(shape) < 2 or not held or channels not in (None, held):
             size = " x ".join(map(str, shape))
-            raise InputError(f"it holds {size} values, not one 2D or 3D image. Save each volume as a file of its own.")
+            wanted = "one 2D or 3D image" if channels in (None, 1) else f"{channels} volumes"
+            raise InputError(f"it holds {size} values, not {wanted}. Save each volume as a file of its own.")
         if min(shape) < 1 or max(shape) > MAX_SLICES:
             check_size((*shape, 1)[2::-1])
         grid = grid_from_affine(affine, shape[:3])
         check_size(grid.shape)
-    return ImageFile(source, grid, flags)
+    return ImageFile(source, grid, flags, held)
 
 
 @dataclass(eq=False)
@@ -117,12 +127,13 @@ class ImageStack:
 
     @property
     def flags(self) -> tuple[Flag, ...]:
-        return self.image.flags + geometry_flags(self.grid)
+        return self.image.flags + geometry_flags(self.grid) + spacing_flags(self.grid)
 
     def read(self, indices: Sequence[int] | None = None) -> Volume:
         if self._whole is None:
             voxels = self.image.read()
             with blaming(self.image.source):
+                refuse_empty(voxels)
                 flags = finish_hounsfield(voxels)
             self._whole = Volume(voxels, self.grid, self.info, self.flags + flags)
         return self._whole.read(indices)
@@ -176,12 +187,12 @@ def _forms_disagree(header: Any) -> bool:
     return bool(turned.any()) or not np.allclose(np.linalg.norm(qform, axis=0)[:2], sizes[:2], rtol=0.01)
 
 
-def _nifti_planes(source: Source, shape: tuple[int, ...]) -> Iterator[np.ndarray]:
+def _nifti_planes(source: Source, shape: tuple[int, ...], channel: int) -> Iterator[np.ndarray]:
     """One plane at a time, so that a float64 file never stands in memory whole."""
     with open_nifti(source) as (header, stream):
         dtype, (slope, intercept) = header.get_data_dtype(), header.get_slope_inter()
-        stream.seek(max(header.get_data_offset(), header.single_vox_offset))
         size = shape[0] * shape[1] * dtype.itemsize
+        stream.seek(max(header.get_data_offset(), header.single_vox_offset) + channel * size * shape[2])
         for _ in range(shape[2]):
             if len(data := stream.read(size)) < size:
                 raise EOFError("it ends before its last voxel")
@@ -206,21 +217,23 @@ def open_itk(source: Source) -> Iterator[Any]:
 
 def _itk_geometry(source: Source) -> tuple[tuple[int, ...], np.ndarray, tuple[Flag, ...]]:
     with open_itk(source) as reader:
-        if reader.GetNumberOfComponents() != 1:
-            raise InputError(f"it holds {reader.GetNumberOfComponents()} values for each voxel, not one.")
+        size, components = reader.GetSize(), reader.GetNumberOfComponents()
+        shape = size if components == 1 else (*(*size, 1)[:3], *size[3:], components)
         unoriented = (
             reader.GetImageIO() == "NrrdImageIO"
             and reader.GetDimension() > 2
             and not reader.HasMetaDataKey("NRRD_space")
         )
-        return reader.GetSize(), itk_affine(reader), (_NO_ORIENTATION,) if unoriented else ()
+        return shape, itk_affine(reader), (_NO_ORIENTATION,) if unoriented else ()
 
 
-def _itk_planes(source: Source, shape: tuple[int, ...]) -> Iterator[np.ndarray]:
+def _itk_planes(source: Source, shape: tuple[int, ...], channel: int) -> Iterator[np.ndarray]:
     import SimpleITK as sitk
 
     with open_itk(source) as reader:
-        check_data(Path(reader.GetFileName()), most_bytes=8 * math.prod(shape))
+        components = reader.GetNumberOfComponents()
+        check_data(Path(reader.GetFileName()), most_bytes=8 * math.prod(reader.GetSize()) * components)
         image = reader.Execute()
-    for plane in sitk.GetArrayViewFromImage(image).reshape(shape[::-1]):
+    values = sitk.GetArrayViewFromImage(image).reshape(-1, *shape[::-1], components)
+    for plane in values[channel // components, ..., channel % components]:
         yield plane.copy()

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from segcert.io.dicom.elements import uid_name
+from segcert.io.dicom.dictionary import uid_name
 from segcert.io.dicom.headers import Header, HeaderReader, Series
 from segcert.io.images import IMAGE_SUFFIXES
 from segcert.io.person import Person
@@ -125,7 +125,7 @@ class Search:
                 return None
             return "archive that is not zip (unpack it first)" if name.endswith(OTHER_ARCHIVES) else _OTHER_FILE
         # With no study UID, files belong together only if they share a series or, failing that, a folder.
-        key = series.patient_key, series.study_uid or series.uid or source.folder
+        key = series.patient_id or series.person.name or "", series.study_uid or series.uid or source.folder
         study = self.studies.get(key) or self.studies.setdefault(key, StudyFiles(root, series, series.person))
         study.person = study.person.completed_by(series.person)
         study.files.append(source)

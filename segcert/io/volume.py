@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -55,18 +56,18 @@ class Grid:
     def shape(self) -> tuple[int, int, int]:
         return len(self.origins_lps), self.rows, self.columns
 
-    @property
+    @cached_property
     def z_mm(self) -> np.ndarray:
         """The patient z of each slice's centre."""
         to_centre = self.row_step_lps * (self.rows - 1) / 2 + self.column_step_lps * (self.columns - 1) / 2
         return self.origins_lps[:, 2] + to_centre[2]
 
-    @property
+    @cached_property
     def axial_pixel_area_mm2(self) -> float:
         """A pixel's area, projected onto the axial plane."""
         return abs(float(np.cross(self.column_step_lps, self.row_step_lps)[2]))
 
-    @property
+    @cached_property
     def normal_lps(self) -> np.ndarray:
         """The unit normal of the slices, as DICOM defines it."""
         normal = np.cross(self.column_step_lps, self.row_step_lps)
@@ -88,6 +89,10 @@ class Grid:
 
     def even_runs(self) -> list[range]:
         """The slices in order, cut into runs that each fit one affine. No run spans a gap."""
+        return list(self._runs)
+
+    @cached_property
+    def _runs(self) -> list[range]:
         count = len(self.origins_lps)
         if self.is_even() and (count == 1 or not self._is_gap(range(count))):
             return [range(count)]
@@ -104,8 +109,8 @@ class Grid:
 
     def gaps_mm(self) -> list[tuple[float, float]]:
         """The (lower, upper) z of the two slices around each place where slices are missing."""
-        runs, z = self.even_runs(), self.z_mm
-        steps = [self.take(run).step_mm for run in runs]
+        runs, z = self._runs, self.z_mm
+        steps = [self.take(run).step_mm for run in runs] if len(runs) > 1 else []
         gaps = []
         for run, before, after in zip(runs[1:], steps, steps[1:], strict=False):
             pair = [run.start - 1, run.start]
@@ -218,7 +223,7 @@ class ScanInfo:
 
 @dataclass(frozen=True, eq=False)
 class Volume:
-    """A CT scan: `voxels` (slice, row, column) in Hounsfield units, int16 or float32, on `grid`."""
+    """A scan: `voxels` (slice, row, column), int16 or float32, on `grid`. Those of a CT are Hounsfield units."""
 
     voxels: np.ndarray
     grid: Grid

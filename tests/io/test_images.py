@@ -91,13 +91,13 @@ def test_fractions_and_padding(tmp_path):
 def test_doubtful_orientation_needs_review(tmp_path):
     scan = make_scan()
     bare = nib.Nifti1Image(scan.voxels.T, None)
-    assert codes(read_scan(saved(bare, tmp_path / "bare.nii"))) == {"orientation_assumed"}
+    assert codes(read_scan(saved(bare, tmp_path / "bare.nii"))) == {"orientation_assumed", "spacing_doubtful"}
     torn = as_nifti(scan)
     torn.set_qform(np.diag([1, -1, 1, 1]) @ torn.affine, 1, update_affine=False)
     assert codes(read_scan(saved(torn, tmp_path / "torn.nii"))) == {"affines_disagree"}
     header = b"NRRD0004\ntype: short\ndimension: 3\nsizes: 40 32 5\nendian: little\nencoding: raw\n\n"
     (tmp_path / "bare.nrrd").write_bytes(header + scan.voxels.tobytes())
-    assert codes(read_scan(tmp_path / "bare.nrrd")) == {"orientation_assumed"}
+    assert codes(read_scan(tmp_path / "bare.nrrd")) == {"orientation_assumed", "spacing_doubtful"}
 
 
 @pytest.mark.parametrize("name", ["a.nii", "a.nii.gz", "a.nrrd", "a.mha", "packed.nrrd", "packed.mha"])

@@ -3,7 +3,7 @@ import pytest
 
 from segcert.errors import InputError
 from segcert.io.tag import find_tag, read_tag, write_tag
-from segcert.tasks.body.schemes import read_labels
+from segcert.tasks.body.schemes import read_labels, to_sliceomatic
 from tests.io.helpers import make_scan
 
 # The first label is a form feed too.
@@ -43,7 +43,7 @@ def test_a_broken_file(tmp_path, contents, cause):
 def test_written_in_sliceomatics_numbers(tmp_path):
     scan = make_scan(2)
     labels = (scan.voxels % 5).astype(np.uint8)
-    write_tag(tmp_path / "a.tag", labels, scan.grid)
+    write_tag(tmp_path / "a.tag", to_sliceomatic(labels), scan.grid)
     header, _, data = (tmp_path / "a.tag").read_bytes().partition(b"\x0c")
     assert header.startswith(b"x:40 y:32 z:2 type:BYTE")
     assert data == np.array([0, 1, 5, 7, 2], np.uint8)[labels].tobytes()

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import struct
 import warnings
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from pydicom import uid
-from pydicom.encaps import encapsulate
+from pydicom.encaps import encapsulate, generate_frames
 from pydicom.pixels import get_decoder
 
 from segcert.errors import InputError
-from segcert.io.dicom.elements import uid_name
+from segcert.io.dicom.dictionary import uid_name
 from segcert.io.dicom.headers import PixelFormat
 from segcert.io.dicom.jpeg import read_jpeg_header
 
-MAY_BE_LOSSY = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless, uid.JPEG2000, uid.HTJ2K)
 _JPEG_LOSSLESS = (uid.JPEGLossless, uid.JPEGLosslessSV1)
 _MOST_TRAILING_BYTES = 1024
 _LOSSLESS_PROCESS = 0xC3
@@ -48,6 +47,15 @@ def check_decoder(syntax: str) -> None:
     plugin, package = _PLUGINS[syntax]
     if plugin not in get_decoder(syntax).available_plugins:
         raise InputError(f"{stored_as}, which needs a decoder. Run `pip install {package}`, or export uncompressed.")
+
+
+def split_frames(file: IO[bytes], total: int, wanted: set[int]) -> dict[int, bytes]:
+    """By number, the `wanted` frames of the compressed pixel data at the file's position."""
+    streams = generate_frames(file, number_of_frames=total)  # type: ignore[arg-type]
+    encoded = {number: stream if number in wanted else b"" for number, stream in enumerate(streams)}
+    if len(encoded) != total:
+        raise ValueError(f"it holds {len(encoded)} of its {total} frames")
+    return encoded
 
 
 def decode(stream: bytes, pixels: PixelFormat) -> np.ndarray:

@@ -42,22 +42,20 @@ def patient_and_study(frame: Frame) -> Dataset:
     with blaming(frame.source), frame.source.open() as file:
         if (parsed := parse(file)) is None:
             raise ValueError("it is no longer DICOM")
-        source = parsed.dataset
-        header = Dataset()
-        header.SpecificCharacterSet = "ISO_IR 192"
-        for keyword in _TEXTS + tuple(keyword for keyword in _OPTIONAL_TEXTS if source.get(keyword)):
-            value = source.get(keyword) or ""
-            setattr(header, keyword, list(value) if hasattr(value, "append") else str(value))
+    source, header = parsed.attributes, Dataset()
+    header.SpecificCharacterSet = "ISO_IR 192"
+    for keyword in _TEXTS + tuple(filter(source.words, _OPTIONAL_TEXTS)):
+        setattr(header, keyword, source.words(keyword))
     if "DeidentificationMethod" not in header:
         header.pop("PatientIdentityRemoved", None)
     for keyword, kind in _MOMENTS.items():
-        moment = str(source.get(keyword) or "").replace("-", "").replace(":", "")
+        moment = source.text(keyword).replace("-", "").replace(":", "")
         try:
             kind(moment)
         except ValueError:
             moment = ""
         setattr(header, keyword, moment)
-    header.PatientSex = source.PatientSex if source.get("PatientSex") in ("M", "F", "O") else ""
+    header.PatientSex = source.text("PatientSex") if source.text("PatientSex") in ("M", "F", "O") else ""
     header.SOPClassUID, header.SOPInstanceUID, header.Modality = uid.CTImageStorage, frame.sop_uid, "CT"
     header.StudyInstanceUID, header.SeriesInstanceUID = frame.series.study_uid, frame.series.uid
     return header

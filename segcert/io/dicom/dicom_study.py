@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import NoReturn
 
 from segcert.errors import InputError
-from segcert.io.dicom.headers import CT_CLASSES, Header
+from segcert.io.dicom.dictionary import CT_CLASSES
+from segcert.io.dicom.headers import Header
 from segcert.io.dicom.splitting import Pile, split_study
 from segcert.io.dicom.stack import DicomStack
 

@@ -2,48 +2,39 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
-import warnings
+from dataclasses import replace
 from typing import NamedTuple
 
-from pydicom import Dataset, uid
-
 from segcert.errors import InputError
-from segcert.io.dicom.elements import Parsed, numbers, optional_number, parse, raw, tag_of, text, uid_name
+from segcert.io.dicom.dictionary import CT_CLASSES, uid_name
+from segcert.io.dicom.elements import Attributes, Parsed, parse
 from segcert.io.limits import check_size
 from segcert.io.person import Person, iso_date
 from segcert.io.sources import Source, cause_of
 
-CT_CLASSES = (uid.CTImageStorage, uid.EnhancedCTImageStorage, uid.LegacyConvertedEnhancedCTImageStorage)
-
+SCAN_MODALITIES = ("CT", "MR", "PT")
 # What every file of a series repeats, and is therefore converted once.
 _SERIES_KEYWORDS = [
-    "SpecificCharacterSet", "ImageType", "SOPClassUID", "StudyDate", "Modality", "SeriesDescription", "PatientName",
+    "SpecificCharacterSet", "ImageType", "FrameType", "StudyDate", "Modality", "SeriesDescription", "PatientName",
     "PatientID", "ContrastBolusAgent", "BodyPartExamined", "SliceThickness", "KVP", "ConvolutionKernel",
     "StudyInstanceUID", "SeriesInstanceUID", "SeriesNumber", "FrameOfReferenceUID", "SamplesPerPixel",
     "PhotometricInterpretation", "Rows", "Columns", "BitsAllocated", "BitsStored", "HighBit", "PixelRepresentation",
     "PixelPaddingValue", "PixelPaddingRangeLimit", "RescaleType", "LossyImageCompression", "PatientBirthDate",
-    "PatientSex", "PatientAge", "PatientIdentityRemoved",
+    "PatientSex", "PatientAge", "PatientIdentityRemoved", "MultienergyCTCharacteristicsSequence",
 ]  # fmt: skip
-_FRAME_KEYWORDS = [
-    "SOPInstanceUID", "AcquisitionTime", "AcquisitionNumber", "InstanceNumber", "ImagePositionPatient",
-    "ImageOrientationPatient", "TemporalPositionIdentifier", "NumberOfFrames", "PixelSpacing", "RescaleIntercept",
-    "RescaleSlope", "ModalityLUTSequence", "ContrastBolusAgentSequence", "SharedFunctionalGroupsSequence",
-    "PerFrameFunctionalGroupsSequence",
-]  # fmt: skip
-_SERIES_TAGS = {int(tag_of(keyword)) for keyword in _SERIES_KEYWORDS}
-_WANTED = [*_SERIES_TAGS, *(int(tag_of(keyword)) for keyword in _FRAME_KEYWORDS)]
+# A later group overrides an earlier one. Converted CT keeps its kVp and kernel among the unassigned attributes.
 _FUNCTIONAL_GROUPS = [
+    "UnassignedSharedConvertedAttributesSequence", "UnassignedPerFrameConvertedAttributesSequence",
     "PixelMeasuresSequence", "PlanePositionSequence", "PlaneOrientationSequence", "PixelValueTransformationSequence",
     "FrameContentSequence", "CTImageFrameTypeSequence", "CTReconstructionSequence", "CTXRayDetailsSequence",
 ]  # fmt: skip
+_KEV = re.compile(r"(\d{2,3}(?:\.\d+)?)[ _]?kev|(?:mono[ _]?e?|vmi)[ _+-]*(\d{2,3})(?![\d.])", re.IGNORECASE)
 
 
 class Series(NamedTuple):
-    """What a frame shares with the others of its series. `patient_key` tells patients apart and holds no name."""
+    """What a frame shares with the others of its series. `kev` is the energy of a monoenergetic image."""
 
-    patient_key: str
     patient_id: str
     person: Person
     study_uid: str
@@ -61,6 +52,7 @@ class Series(NamedTuple):
     contrast: bool | None
     frame_of_reference: str
     rescale_type: str
+    kev: float | None
 
 
 class PixelFormat(NamedTuple):
@@ -124,13 +116,11 @@ class HeaderReader:
         """The file's header. Damage is reported in it, and never raised."""
         series = None
         try:
-            with source.open() as file, warnings.catch_warnings():
-                # pydicom warns of every harmless breach of the standard, and quotes the value, be it a name.
-                warnings.simplefilter("ignore")
-                if (parsed := parse(file, _WANTED)) is None:
+            with source.open() as file:
+                if (parsed := parse(file)) is None:
                     cause = ValueError("it has no DICOM header" if source.size else "it is empty")
                     return Header(source, None, fault=cause_of(cause), is_dicom=False)
-                series, pixels = self._describe(parsed, parsed.dataset)
+                series, pixels = self._describe(parsed, parsed.attributes)
                 if not _should_be_image(series, has_pixels=parsed.pixel_span is not None):
                     return Header(source, series)
                 if parsed.error:
@@ -139,35 +129,35 @@ class HeaderReader:
         except Exception as error:
             return Header(source, series, fault=cause_of(error))
 
-    def _describe(self, parsed: Parsed, dataset: Dataset) -> tuple[Series, PixelFormat]:
-        values = [(int(tag), repr(element.value)) for tag, element in dataset.items() if int(tag) in _SERIES_TAGS]
-        key = (parsed.syntax, parsed.sop_class, text(dataset, "FrameType"), *values)
+    def _describe(self, parsed: Parsed, found: Attributes) -> tuple[Series, PixelFormat]:
+        # Comments may change from slice to slice, so only the energy that they name is kept.
+        named = _KEV.search(f"{found.text('SeriesDescription')} {found.text('ImageComments')}")
+        kev = float(named[1] or named[2]) if named else None
+        key = (parsed.syntax, parsed.sop_class, kev, *map(found.values.get, _SERIES_KEYWORDS))
         if key not in self._known:
             if len(self._known) > 1000:
                 self._known.clear()
-            self._known[key] = _series(dataset, parsed.sop_class), _pixel_format(dataset, parsed.syntax)
+            self._known[key] = _series(found, parsed.sop_class, kev), _pixel_format(found, parsed.syntax)
         return self._known[key]
 
     def _frames(self, source: Source, parsed: Parsed, series: Series, pixels: PixelFormat) -> tuple[Frame, ...]:
-        dataset = parsed.dataset
+        found = parsed.attributes
         if parsed.pixel_span is None:
             raise EOFError("it has no pixel data")
-        total = int(optional_number(dataset, "NumberOfFrames") or 1)
-        sop_uid = text(dataset, "SOPInstanceUID")
+        total = int(found.optional_number("NumberOfFrames") or 1)
+        sop_uid = found.text("SOPInstanceUID")
         file = source, series, pixels, sop_uid, 0, total, parsed.start, parsed.pixel_span
-        if series.modality != "CT":
-            return (Frame(*file, None, None, None, None, None, None, None, ""),)
         check_size((total, pixels.rows, pixels.columns))
-        if raw(dataset, "ModalityLUTSequence") and not text(dataset, "RescaleSlope"):
-            raise InputError("it maps its values through a look-up table, which CT never does. Use the original CT.")
-        if not raw(dataset, "PerFrameFunctionalGroupsSequence"):
-            frame = Frame(*file, *_placement(dataset))
+        if found.values.get("ModalityLUTSequence") and not found.text("RescaleSlope"):
+            raise InputError("its values go through a look-up table, which no scanner's do. Use the original.")
+        if not found.values.get("PerFrameFunctionalGroupsSequence"):
+            frame = Frame(*file, *_placement(found))
             # Without functional groups, nothing says where the frames after the first one lie.
             return (frame if total == 1 else frame._replace(position=None),)
-        groups = dataset.PerFrameFunctionalGroupsSequence
+        groups = found.items("PerFrameFunctionalGroupsSequence")
         if len(groups) != total:
             raise ValueError(f"it describes {len(groups)} of its {total} frames")
-        shared = _flatten(dataset, *dataset.get("SharedFunctionalGroupsSequence", [])[:1])
+        shared = _flatten(found, *found.items("SharedFunctionalGroupsSequence")[:1])
         frames = []
         for number, group in enumerate(groups):
             view = _flatten(shared, group)
@@ -185,73 +175,58 @@ def _should_be_image(series: Series, *, has_pixels: bool) -> bool:
     name = uid_name(series.sop_class)
     if name == series.sop_class:
         # An absent or private class: only a header that got as far as its series can be taken for a non-image.
-        return not series.uid or not series.sop_class or (has_pixels and series.modality == "CT")
+        return not series.uid or not series.sop_class or (has_pixels and series.modality in SCAN_MODALITIES)
     return "Image Storage" in name
 
 
-def _flatten(base: Dataset, *groups: Dataset) -> Dataset:
+def _flatten(base: Attributes, *groups: Attributes) -> Attributes:
     """An enhanced frame's attributes where a classic image has them."""
-    elements = dict(base.items())
+    values = dict(base.values)
     for group in groups:
+        values |= group.values
         for keyword in _FUNCTIONAL_GROUPS:
-            for item in group.get(keyword, [])[:1]:
-                elements.update(item.items())
-    return Dataset(elements)
+            for item in group.items(keyword)[:1]:
+                values |= item.values
+    return replace(base, values=values)
 
 
-def _series(dataset: Dataset, sop_class: str) -> Series:
-    # Before the name is converted, which changes its text.
-    patient_id, name_hash = _words(dataset, "PatientID"), hashlib.sha256(text(dataset, "PatientName").encode())
-    number, thickness = optional_number(dataset, "SeriesNumber"), optional_number(dataset, "SliceThickness")
-    agent = text(dataset, "ContrastBolusAgent").upper()
+def _series(found: Attributes, sop_class: str, kev: float | None) -> Series:
+    energies = found.items("MultienergyCTCharacteristicsSequence")
+    number, thickness = found.optional_number("SeriesNumber"), found.optional_number("SliceThickness")
+    agent = found.text("ContrastBolusAgent").upper()
     without = agent in ("NONE", "NO", "0", "NATIVE", "NATIV")
-    image_type = text(dataset, "FrameType") or text(dataset, "ImageType")
+    image_type = found.text("FrameType") or found.text("ImageType")
     return Series(
-        patient_key=patient_id or name_hash.hexdigest(),
-        patient_id=patient_id,
+        patient_id=found.words("PatientID"),
         person=Person.from_dicom(
-            name=_words(dataset, "PatientName"),
-            born=text(dataset, "PatientBirthDate"),
-            sex=text(dataset, "PatientSex"),
-            age=text(dataset, "PatientAge"),
-            studied=text(dataset, "StudyDate"),
-            removed=text(dataset, "PatientIdentityRemoved"),
+            name=found.words("PatientName"),
+            born=found.text("PatientBirthDate"),
+            sex=found.text("PatientSex"),
+            age=found.text("PatientAge"),
+            studied=found.text("StudyDate"),
+            removed=found.text("PatientIdentityRemoved"),
         ),
-        study_uid=text(dataset, "StudyInstanceUID"),
-        study_date=iso_date(text(dataset, "StudyDate")),
-        uid=text(dataset, "SeriesInstanceUID"),
+        study_uid=found.text("StudyInstanceUID"),
+        study_date=iso_date(found.text("StudyDate")),
+        uid=found.text("SeriesInstanceUID"),
         number=None if number is None else int(number),
-        description=_words(dataset, "SeriesDescription"),
-        modality=text(dataset, "Modality").upper() or ("CT" if sop_class in CT_CLASSES else ""),
+        description=found.words("SeriesDescription"),
+        modality=found.text("Modality").upper() or ("CT" if sop_class in CT_CLASSES else ""),
         sop_class=sop_class,
         image_type=tuple(part.strip() for part in image_type.upper().split("\\")),
-        body_part=text(dataset, "BodyPartExamined"),
-        kernel=text(dataset, "ConvolutionKernel"),
+        body_part=found.text("BodyPartExamined"),
+        kernel=found.text("ConvolutionKernel"),
         thickness_mm=thickness if thickness and thickness > 0 else None,
-        kvp=optional_number(dataset, "KVP") or None,
-        contrast=(not without) if agent else True if raw(dataset, "ContrastBolusAgentSequence") else None,
-        frame_of_reference=text(dataset, "FrameOfReferenceUID"),
-        rescale_type=text(dataset, "RescaleType").upper(),
+        kvp=found.optional_number("KVP") or None,
+        contrast=(not without) if agent else True if found.values.get("ContrastBolusAgentSequence") else None,
+        frame_of_reference=found.text("FrameOfReferenceUID"),
+        rescale_type=found.text("RescaleType").upper(),
+        kev=(energies[0].binary("MonoenergeticEnergyEquivalent", "d") if energies else None) or kev,
     )
 
 
-def _words(dataset: Dataset, keyword: str) -> str:
-    """Text in the file's character set, without control characters."""
-    value = dataset.get(keyword) or ""
-    return re.sub(
-        r"[\x00-\x1f\x7f-\x9f]", " ", "\\".join(map(str, value)) if hasattr(value, "append") else str(value)
-    ).strip()
-
-
-def _pixel_format(dataset: Dataset, syntax: str) -> PixelFormat:
-    def word(keyword: str) -> int | None:
-        value = raw(dataset, keyword)
-        if isinstance(value, bytes):
-            return (
-                int.from_bytes(value[:2], "big" if syntax == uid.ExplicitVRBigEndian else "little") if value else None
-            )
-        return None if value is None else int(value) & 0xFFFF
-
+def _pixel_format(found: Attributes, syntax: str) -> PixelFormat:
+    word = found.binary
     signed, allocated = word("PixelRepresentation") == 1, word("BitsAllocated") or 0
     stored = word("BitsStored") or allocated
     # Padding is often written with the wrong one of US and SS, so only its bits count.
@@ -261,30 +236,29 @@ def _pixel_format(dataset: Dataset, syntax: str) -> PixelFormat:
         syntax=syntax,
         rows=word("Rows") or 0,
         columns=word("Columns") or 0,
-        grey=(word("SamplesPerPixel") or 1) == 1 and text(dataset, "PhotometricInterpretation") != "PALETTE COLOR",
+        grey=(word("SamplesPerPixel") or 1) == 1 and found.text("PhotometricInterpretation") != "PALETTE COLOR",
         bits_allocated=allocated,
         bits_stored=stored,
         high_bit=word("HighBit") or stored - 1,
         signed=signed,
         padding=(min(ends), max(ends)) if ends else None,
-        lossy=text(dataset, "LossyImageCompression") in ("01", "1"),
+        lossy=found.text("LossyImageCompression") in ("01", "1"),
     )
 
 
-def _placement(dataset: Dataset) -> tuple:
+def _placement(found: Attributes) -> tuple:
     """The fields of a `Frame` from `position` on."""
-    slope, intercept = numbers(dataset, "RescaleSlope", 1), numbers(dataset, "RescaleIntercept", 1)
+    slope, intercept = found.numbers("RescaleSlope", 1), found.numbers("RescaleIntercept", 1)
     if slope == (0,) or (intercept is None and slope not in (None, (1,))):
         raise ValueError("its RescaleSlope is 0, or has no RescaleIntercept")
-    enhanced = tag_of("PerFrameFunctionalGroupsSequence") in dataset
-    acquisition = dataset.get("FrameAcquisitionNumber") if enhanced else None
+    acquisition, phase = found.binary("FrameAcquisitionNumber"), found.binary("TemporalPositionIndex", "L")
     return (
-        numbers(dataset, "ImagePositionPatient", 3),
-        numbers(dataset, "ImageOrientationPatient", 6),
-        numbers(dataset, "PixelSpacing", 2),
+        found.numbers("ImagePositionPatient", 3),
+        found.numbers("ImageOrientationPatient", 6),
+        found.numbers("PixelSpacing", 2),
         (slope[0] if slope else 1.0, intercept[0]) if intercept else None,
-        optional_number(dataset, "AcquisitionNumber") if acquisition is None else acquisition,
-        dataset.get("TemporalPositionIndex") if enhanced else optional_number(dataset, "TemporalPositionIdentifier"),
-        optional_number(dataset, "InstanceNumber"),
-        text(dataset, "FrameAcquisitionDateTime" if enhanced else "AcquisitionTime"),
+        found.optional_number("AcquisitionNumber") if acquisition is None else acquisition,
+        phase or found.optional_number("TemporalPositionIdentifier") or found.optional_number("EchoNumbers"),
+        found.optional_number("InstanceNumber"),
+        found.text("FrameAcquisitionDateTime") or found.text("AcquisitionTime"),
     )

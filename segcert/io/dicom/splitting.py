@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from segcert.io.dicom.headers import CT_CLASSES, Frame
+from segcert.io.dicom.dictionary import CT_CLASSES
+from segcert.io.dicom.headers import Frame
 
 SAME_POSITION_MM = 0.05
 _SAME_COSINE = 2e-3

@@ -10,12 +10,13 @@ import numpy as np
 
 from segcert.errors import InputError
 from segcert.flags import Flag
-from segcert.io.dicom.codecs import MAY_BE_LOSSY
+from segcert.io.dicom.dictionary import MAY_BE_LOSSY
 from segcert.io.dicom.headers import Frame, Series
 from segcert.io.dicom.pixels import check_file, read_frames
+from segcert.io.dicom.spectral import why_unconventional
 from segcert.io.dicom.splitting import Pile, group_by
-from segcert.io.geometry import geometry_flags
-from segcert.io.hounsfield import finish_hounsfield, fits_int16
+from segcert.io.geometry import geometry_flags, spacing_flags
+from segcert.io.hounsfield import finish_hounsfield, fits_int16, is_empty, refuse_empty
 from segcert.io.limits import check_size
 from segcert.io.sources import Source, blaming
 from segcert.io.volume import GAP_RATIO, THICKEST_SLICE_MM, Grid, ScanInfo, Volume
@@ -54,7 +55,7 @@ class DicomStack:
         first = self.frames[0].source
         return str(first) if first == self.frames[-1].source else first.folder
 
-    @property
+    @cached_property
     def is_lossy(self) -> bool:
         return any(frame.pixels.lossy or frame.pixels.syntax in MAY_BE_LOSSY for frame in self.frames)
 
@@ -129,27 +130,48 @@ class DicomStack:
             raise InputError(f"{unscaled[0].source}: it lacks the RescaleIntercept of its series. Export it again.")
 
     def read(self, indices: Sequence[int] | None = None) -> Volume:
-        """Decodes some of the slices, or all."""
+        """Decodes some of the slices, or all, in Hounsfield units."""
         chosen = list(range(len(self.frames)) if indices is None else indices)
-        slices = [self.pile.slices[index] for index in chosen]
+        voxels, flags = self.decode(chosen, mark_padding=True)
+        # Sound scans have empty slices too, so others are looked at before this one is refused.
+        spread = range(0, len(self.frames), len(self.frames) // 8 + 1)
+        others = self.decode(spread, mark_padding=True)[0] if is_empty(voxels) else None
+        with blaming(self.frames[chosen[0]].source if len(chosen) == 1 else self.where):
+            if others is not None:
+                refuse_empty(others)
+            flags += finish_hounsfield(voxels)
+        return Volume(voxels, self.grid.take(chosen), self.info, (*self.flags, *flags))
+
+    def decode(self, indices: Sequence[int], *, mark_padding: bool = False) -> tuple[np.ndarray, list[Flag]]:
+        """The rescaled values of some slices, as int16 if that holds them exactly; and what decoding brought up."""
+        slices = [self.pile.slices[index] for index in indices]
         voxels = np.empty((len(slices), self.grid.rows, self.grid.columns), np.int16)
-        flags = list(self.flags)
         for rows in group_by(range(len(slices)), lambda row: slices[row].frame.source):
             frames = [slices[row].frame for row in rows]
             with blaming(frames[0].source):
-                for row, plane in zip(rows, read_frames(frames), strict=True):
+                for row, plane in zip(rows, read_frames(frames, mark_padding=mark_padding), strict=True):
                     if voxels.dtype == np.int16 and not fits_int16(plane):
                         voxels = voxels.astype(np.float32)
                     voxels[row] = plane
         copies = [(row, copy) for row, item in enumerate(slices) for copy in item.copies]
-        flags += _compare_copies(copies, voxels)
-        with blaming(slices[0].frame.source if len(slices) == 1 else self.where):
-            flags += finish_hounsfield(voxels)
-        return Volume(voxels, self.grid.take(chosen), self.info, tuple(flags))
+        return voxels, _compare_copies(copies, voxels, mark_padding)
 
     @cached_property
+    def _ct_flags(self) -> tuple[Flag, ...]:
+        flags = geometry_flags(self.grid) + spacing_flags(self.grid)
+        if fault := why_unconventional(self.series):
+            message = f"The series {fault}, so its Hounsfield units differ from those of a conventional scan."
+            flags += (Flag("spectral_image", message, serious=True),)
+        return flags
+
+    @property
     def flags(self) -> tuple[Flag, ...]:
-        flags = list(geometry_flags(self.grid))
+        return self._ct_flags + self.file_flags
+
+    @property
+    def file_flags(self) -> tuple[Flag, ...]:
+        """Those that hold for any modality and plane."""
+        flags = []
         if self.is_lossy:
             flags.append(
                 Flag("lossy_compression", "The images are stored with lossy compression, which shifts values.")
@@ -163,7 +185,7 @@ class DicomStack:
             message = "The series repeats positions, and its headers do not say which pass each slice belongs to."
             flags.append(Flag("passes_ambiguous", message))
         if self.passed_over:
-            message = f"{len(self.passed_over)} damaged file(s) were passed over, such as {self.passed_over[0].name}."
+            message = f"{len(self.passed_over)} damaged file(s) were passed over; `segcert inspect` names them."
             flags.append(Flag("damaged_file", message, serious=bool(self.grid.gaps_mm())))
         return tuple(flags)
 
@@ -180,14 +202,14 @@ def _usual_step_mm(steps: np.ndarray, thickness_mm: float | None) -> float:
     return usual if thickness_mm else min(usual, THICKEST_SLICE_MM)
 
 
-def _compare_copies(copies: list[tuple[int, Frame]], voxels: np.ndarray) -> list[Flag]:
+def _compare_copies(copies: list[tuple[int, Frame]], voxels: np.ndarray, mark_padding: bool) -> list[Flag]:
     """Files with one identity and different pixels are the work of a careless anonymiser, and may be two patients."""
     for group in group_by(copies, lambda copy: copy[1].source):
         frames = [frame for _, frame in group]
         with blaming(frames[0].source):
             check_file(frames[0])
-            for (row, frame), plane in zip(group, read_frames(frames), strict=True):
+            for (row, frame), plane in zip(group, read_frames(frames, mark_padding=mark_padding), strict=True):
                 if not frame.pixels.lossy and not np.array_equal(plane, voxels[row]):
-                    message = f"{frame.source.name} has the header of a slice that was used, but other pixels."
+                    message = "A second file has the header of a slice that was used, but other pixels."
                     return [Flag("duplicates_differ", message)]
     return []

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from pydicom import uid
-
 from segcert.errors import InputError
 from segcert.flags import Flag
 from segcert.io.cases import Case, Paths, survey
-from segcert.io.dicom.elements import uid_name
+from segcert.io.dicom.dictionary import UNCOMPRESSED, uid_name
 from segcert.io.dicom.stack import DicomStack
 from segcert.io.geometry import pixel_size_mm
 from segcert.io.sources import blaming
@@ -109,7 +107,7 @@ def _describe_stack(stack: DicomStack) -> str:
         _describe_grid(stack.grid) if placed else f"{size} of {frame.pixels.columns} x {frame.pixels.rows}",
         f"{series.thickness_mm:g} mm thick" if series.thickness_mm else "",
         f"kernel {series.kernel}" if series.kernel else "",
-        "" if frame.pixels.syntax in uid.UncompressedTransferSyntaxes else uid_name(frame.pixels.syntax),
+        "" if frame.pixels.syntax in UNCOMPRESSED else uid_name(frame.pixels.syntax),
         f"{copies} duplicate(s) dropped" if copies else "",
     ]
     return ", ".join(filter(None, parts))

@@ -9,14 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from segcert.errors import InputError
+from segcert.io.dicom import spectral
 from segcert.io.dicom.dicom_study import DicomStudy
-from segcert.io.dicom.headers import CT_CLASSES
+from segcert.io.dicom.dictionary import CT_CLASSES
 from segcert.io.dicom.stack import DicomStack
 from segcert.io.geometry import MAX_TILT_DEGREES, impossible_scale
 
 _MOST_ALTERNATIVES = 4
-_HOUNSFIELD_TYPES = ("", "HU", "US", "HOUNSFIELD", "HOUNSFIELD UNIT", "HOUNSFIELD UNITS", "HOUNSFIELDUNITS")
-_MATERIAL_TYPES = {"MAT_SPECIFIC", "MAT_FRACTIONAL", "EFF_ATOMIC_NUM", "ELECTRON_DENSITY", "MAT_VALUE_BASED"}
 
 
 def _pattern(words: str) -> re.Pattern[str]:
@@ -33,20 +32,20 @@ _ELSEWHERE = _pattern(
 )
 _SHARP_KERNEL = _pattern(r"bone|lung|edge|sharp|detail|[bhiu][a-z]?[5-9]\d|fc(3[01]|[58]\d)|(y[a-f]|[del])(?![a-z0-9])")
 _SHARP_NAME = _pattern(r"bone|knochen|lung|sharp|hrct")
-_SYNTHETIC = _pattern(r"(mip|minip|vnc|vue)(?![a-z])|iodine|virtual|subtr|z.?eff|\d+ ?kev|mat_removed")
+_PROJECTION = _pattern(r"(mip|minip)(?![a-z])")
 _VENOUS = _pattern(r"portal|porto|ven(ous|ös|oes|eu)|(pv|pvp)(?![a-z])")
 _MONITORING = _pattern(r"monitor|tracker|locator|smart.?prep|test.?bolus")
 
 
 def why_unusable(stack: DicomStack) -> str | None:
     """What rules a stack out, as the end of a sentence that starts with "it"; None if it can be used."""
-    series, kinds = stack.series, set(stack.series.image_type)
+    series = stack.series
     if series.modality != "CT":
         return f"is not CT (modality {series.modality or 'not given'})"
     if fault := stack.why_no_scan:
         return fault
-    if kinds & _MATERIAL_TYPES or series.rescale_type not in _HOUNSFIELD_TYPES:
-        return f"is not in Hounsfield units but {', '.join(kinds & _MATERIAL_TYPES) or series.rescale_type}"
+    if unit := spectral.other_unit(series):
+        return f"is not in Hounsfield units but {unit}"
     if stack.grid.tilt_degrees > MAX_TILT_DEGREES:
         plane = ("sagittal", "coronal", "oblique")[int(np.argmax(np.abs(stack.grid.normal_lps)))]
         return f"is {plane}, not axial"
@@ -85,8 +84,11 @@ def _region(stack: DicomStack) -> int:
 
 
 def _is_plain(stack: DicomStack) -> bool:
-    series = stack.series
-    return not _SYNTHETIC.search(" ".join([series.description, *series.image_type]))
+    return not _PROJECTION.search(stack.series.description) and not spectral.is_altered(stack.series)
+
+
+def _energy_fit(stack: DicomStack) -> float:
+    return -1 - spectral.energy_misfit(stack.series) if spectral.why_unconventional(stack.series) else 0
 
 
 def _is_soft(stack: DicomStack) -> bool:
@@ -107,7 +109,9 @@ _PREFERENCES = (
     _Preference(_region, "is not named for another body part", "is named for another body part"),
     _Preference(lambda s: min(_width_mm(s), 320), "has a wide field of view", "has a narrower field of view", slack=40),
     _Preference(lambda s: np.log(min(_length_mm(s), 450) + 1), "covers the most", "covers less", slack=0.3),
+    _Preference(_energy_fit, "is nearest to a conventional scan's energy", "has an unusual energy"),
     _Preference(_is_soft, "has a soft-tissue kernel", "has a sharp kernel"),
+    _Preference(lambda s: not spectral.is_monoenergetic(s.series), "is not monoenergetic", "is monoenergetic"),
     _Preference(lambda s: "DERIVED" not in s.series.image_type, "is original", "is derived"),
     _Preference(lambda s: not s.is_lossy, "is lossless", "was compressed with loss"),
     _Preference(lambda s: not s.grid.gaps_mm(), "has no gaps", "has gaps"),

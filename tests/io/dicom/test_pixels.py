@@ -5,7 +5,7 @@ import pytest
 from pydicom import uid
 
 from segcert.errors import InputError
-from segcert.io.dicom import pixels
+from segcert.io.dicom import codecs
 from segcert.tasks.body.scan import open_scan, read_scan
 from tests.io.helpers import (
     assert_same_anatomy,
@@ -171,9 +171,9 @@ def test_a_size_that_does_not_fit_the_data(tmp_path, size):
 
 
 def test_z_decodes_one_slice(tmp_path, monkeypatch):
-    scan, decoded, decode = make_scan(), [], pixels.decode
+    scan, decoded, decode = make_scan(), [], codecs.decode
     save([in_syntax(item, uid.RLELossless) for item in slices_of(scan)], tmp_path)
-    monkeypatch.setattr(pixels, "decode", lambda *arguments: decoded.append(1) or decode(*arguments))
+    monkeypatch.setattr(codecs, "decode", lambda *arguments: decoded.append(1) or decode(*arguments))
     assert_same_anatomy(read_scan(tmp_path, z=106.9), scan.read([2]))
     assert len(decoded) == 1
 
