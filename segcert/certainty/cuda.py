@@ -8,13 +8,15 @@ import torch
 import triton
 
 from segcert.certainty.cuda_kernel import summarise_voxels
-from segcert.certainty.inputs import Activation, bad_values_message, label_dtype
+from segcert.certainty.inputs import Activation, InvalidValuesError, bad_values_message, label_dtype
 from segcert.certainty.layout import inverse, memory_order
 
 _DTYPES = (torch.float32, torch.float16, torch.bfloat16, torch.uint8)
 MOST_CLASSES = 200  # Beyond this, a running float32 sum can drift by more than 2e-5.
-# With fewer classes than this, the cache serves a channels-last tensor's strided loads, and no lanes go to padding.
-FEWEST_CLASSES_TOGETHER = 8
+# Voxels for each block of 128 threads. Four to a thread make a class's load 16 bytes wide; with the channels last a
+# voxel's own classes do that. Eight classes in flight then cover the memory's latency, and the state fits in registers.
+BLOCK, INTERLEAVED_BLOCK, CLASS_GROUP = 512, 128, 8
+_NARROWEST_TILE = 16  # Narrower rows would waste part of each 32-byte sector that is read or written.
 
 
 def fused_maps(values: torch.Tensor, activation: Activation, detail: bool, check: bool) -> list[torch.Tensor] | None:
@@ -28,23 +30,40 @@ def fused_maps(values: torch.Tensor, activation: Activation, detail: bool, check
     dtypes = [label_dtype(classes), torch.float32, torch.float32] * (1 + detail)
     maps = [values.new_empty(shape, dtype=dtype) for dtype in dtypes]
     refused = values.new_zeros(1, dtype=torch.int32) if check else None
-    constants = kernel_constants(classes, activation, channels_last=values.stride(0) == 1)
+    constants = kernel_constants(classes, activation, (values.stride(0), step), rows, run)
+    tiles = triton.cdiv(rows, constants["ROWS"]) * triton.cdiv(run, constants["COLUMNS"])
     with torch.cuda.device_of(values):
-        summarise_voxels[(planes * rows * triton.cdiv(run, constants["BLOCK"]),)](
+        summarise_voxels[(planes * tiles,)](
             values, *[*maps, None, None, None][:6], refused,
-            run, step, rows, row_step, plane_step, values.stride(0), **constants, enable_fp_fusion=True,
+            run, rows, row_step, plane_step, values.stride(0), **constants, enable_fp_fusion=True,
         )  # fmt: skip
     if refused is not None and refused.item():
-        raise ValueError(bad_values_message(activation))
+        raise InvalidValuesError(bad_values_message(activation))
     return [one.permute(inverse(order)) for one in maps]
 
 
-def kernel_constants(classes: int, activation: Activation, *, channels_last: bool) -> dict[str, Any]:
-    padded = triton.next_power_of_2(classes) if channels_last and classes >= FEWEST_CLASSES_TOGETHER else 0
+def kernel_constants(
+    classes: int, activation: Activation, steps: tuple[int, int], rows: int, run: int
+) -> dict[str, Any]:
+    """What the kernel is compiled for. `steps` are the strides from class to class, and from voxel to voxel."""
+    interleaved = steps[0] == 1 and activation != "sigmoid"
+    block = INTERLEAVED_BLOCK if interleaved else BLOCK
+    columns = _tile_width(block, rows, run)
     return {
         "CLASSES": classes,
-        "PADDED": padded,
+        "GROUP": min(triton.next_power_of_2(classes), CLASS_GROUP),
+        "STEP": steps[1],
+        "INTERLEAVED": interleaved,
         "LOGITS": activation is not None,
         "SIGMOID": activation == "sigmoid",
-        "BLOCK": 2048 // padded if padded else 1024,
+        "ROWS": block // columns,
+        "COLUMNS": columns,
     }
+
+
+def _tile_width(block: int, rows: int, run: int) -> int:
+    """The widest tile that needs at most a tenth more blocks than the best: a small view takes several rows to each."""
+    narrowest = min(_NARROWEST_TILE, triton.next_power_of_2(run))
+    widths = [block >> shift for shift in range((block // narrowest).bit_length())]
+    needed = {width: triton.cdiv(run, width) * triton.cdiv(rows, block // width) for width in widths}
+    return next(width for width in widths if needed[width] <= 1.1 * min(needed.values()))

@@ -11,6 +11,10 @@ Array = TypeVar("Array", torch.Tensor, np.ndarray)
 Activation = Literal["softmax", "sigmoid"] | None
 
 
+class InvalidValuesError(ValueError):
+    """The input holds values that no probabilities or logits can have."""
+
+
 def plain(values: Any) -> Any:
     """A bare tensor or array on the same memory. Subclasses such as MetaTensor would carry stale metadata along."""
     if isinstance(values, torch.Tensor):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from functools import cache
 from importlib.util import find_spec
 from typing import Any, NamedTuple
@@ -9,10 +10,21 @@ from typing import Any, NamedTuple
 import torch
 
 from segcert.certainty.definition import Distribution
-from segcert.certainty.inputs import Activation, count_classes, float_dtype, label_dtype, like, plain
+from segcert.certainty.inputs import (
+    Activation,
+    InvalidValuesError,
+    count_classes,
+    float_dtype,
+    label_dtype,
+    like,
+    plain,
+)
 from segcert.certainty.layout import blocks, classes_first, on_cpu
 
+logger = logging.getLogger(__name__)
+
 _OLDEST_GPU = (8, 0)  # The oldest compute capability that Triton supports.
+_triton_failed = False
 
 
 class Summary(NamedTuple):
@@ -38,10 +50,8 @@ def summarise(
         from segcert.certainty import cpu
 
         maps = cpu.fused_maps(values, activation, detail) or cpu.exact_maps(values, activation, detail, check)
-    elif _triton_serves(values.device):
-        from segcert.certainty import cuda
-
-        maps = cuda.fused_maps(values, activation, detail, check)
+    elif _triton_serves(values.device) and not _triton_failed:
+        maps = _by_triton(values, activation, detail, check)
     return Summary(*(like(one, probs) for one in maps or by_definition(values, activation, detail, check)))
 
 
@@ -64,6 +74,28 @@ def by_definition(values: Any, activation: Activation, detail: bool, check: bool
         for whole, part in zip(maps, fields, strict=True):
             whole[block] = part
     return maps
+
+
+def _by_triton(values: Any, activation: Activation, detail: bool, check: bool) -> list[torch.Tensor] | None:
+    """Triton builds its launcher with the system's C compiler and Python.h, which many machines lack."""
+    global _triton_failed
+    try:
+        from segcert.certainty import cuda
+
+        return cuda.fused_maps(values, activation, detail, check)
+    except (InvalidValuesError, torch.OutOfMemoryError):
+        raise
+    except Exception as error:
+        if "out of memory" in str(error):  # Triton's own allocations fail as a plain RuntimeError.
+            raise torch.OutOfMemoryError(str(error)) from error
+        _triton_failed = True
+        logger.warning(
+            "Triton could not run its kernel (%s: %.200s). Plain torch gives the same maps on the GPU, more slowly. "
+            "Triton needs a C compiler and Python's headers (Python.h).",
+            type(error).__name__,
+            " ".join(str(error).split()),
+        )
+        return None
 
 
 @cache

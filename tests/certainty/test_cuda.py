@@ -5,12 +5,15 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import torch
 
 from segcert import certainty_maps
-from tests.certainty.helpers import assert_matches, awkward_cases, invalid_cases
+from segcert.certainty import summary
+from segcert.certainty.inputs import InvalidValuesError
+from tests.certainty.helpers import assert_matches, awkward_cases, invalid_cases, logits
 
 triton = pytest.importorskip("triton")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -27,13 +30,17 @@ def check_kernel(device):
         whole = torch.empty(0, dtype=values.dtype).set_(values.untyped_storage()).to(device)
         moved = whole.as_strided(values.shape, values.stride(), values.storage_offset())
         assert_matches(fused_maps(moved, activation, True, True), values, activation)
-    for scale in (1e-30, 1e30):
+    for scale in (1e-41, 1e-30, 1e30, 3e38):
         values = torch.tensor([[0.2, 0.5], [0.7, 0.5], [0.1, 0.0]]) * scale
         assert_matches(fused_maps(values.to(device), None, False, False), values)
     for values, activation in invalid_cases():
         with pytest.raises(ValueError, match="logits"):
             fused_maps(values.to(device), activation, False, True)
     assert len(fused_maps(values.to(device), activation, False, False)) == 3
+    volume = logits(3, 3, 50, 52).softmax(0).to(device)
+    for layout in (volume, volume.movedim(0, -1).contiguous().movedim(-1, 0)):
+        view = layout[:, :2, 1:36, 2:42]  # Several tiles along both axes, and the last of each is part empty.
+        assert_matches(fused_maps(view, None, True, True), view)
 
 
 def test_kernel_in_the_interpreter():
@@ -59,7 +66,7 @@ def test_kernel_compiles_ahead_of_time(capability, dtype, classes, activation, c
     from segcert.certainty.cuda import kernel_constants, summarise_voxels
 
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
-    constants = kernel_constants(classes, activation, channels_last=channels_last)
+    constants = kernel_constants(classes, activation, (1, classes) if channels_last else (9216, 1), 96, 96)
     if activation is None:
         constants |= dict.fromkeys(["runner_ups", "tops", "seconds", "refused"])
     pointers = dict.fromkeys(["mcc", "entropy", "tops", "seconds"], "*fp32")
@@ -74,6 +81,62 @@ def test_kernel_compiles_ahead_of_time(capability, dtype, classes, activation, c
     # Sizes and strides arrive as 32-bit numbers. A product of them must not stay one (the loop's own step of 1 aside).
     assert re.search(r"arith\.muli.*i64", compiled.asm["ttir"])
     assert not re.search(r"arith\.muli (?!%c1_i32).*i32", compiled.asm["ttir"])
+    # Nor may a size be rounded up in 32 bits, which overflows just under 2^31.
+    assert not re.search(r"arith\.addi %(run|rows), %c\d+_i32", compiled.asm["ttir"])
+    assert re.search(r"arith\.subi %run, %c1_i32", compiled.asm["ttir"])
+    # Reducing a voxel's classes across threads would cost more than reading them.
+    assert "tt.reduce" not in compiled.asm["ttir"]
+
+
+@pytest.mark.parametrize("shape", [(96, 96), (64, 20), (300, 520), (1000, 3), (1, 70_000)])
+@pytest.mark.parametrize("steps", [(1, 25), (10**6, 1)])
+def test_small_views_fill_their_blocks(shape, steps):
+    from segcert.certainty.cuda import kernel_constants
+
+    constants = kernel_constants(25, None, steps, *shape)
+    tile = constants["ROWS"], constants["COLUMNS"]
+    padded = [triton.cdiv(length, side) * side for length, side in zip(shape, tile, strict=True)]
+    assert shape[0] * shape[1] / (padded[0] * padded[1]) > (0.85 if shape[1] > 64 else 0.6)
+
+
+@pytest.fixture
+def launch_fails(monkeypatch):
+    """Sends CPU tensors the GPU's way, and makes the launch raise what it is given."""
+    from segcert.certainty import cuda
+
+    monkeypatch.setattr(summary, "on_cpu", lambda values: False)
+    monkeypatch.setattr(summary, "_triton_serves", lambda device: True)
+    monkeypatch.setattr(summary, "_triton_failed", False)
+    return lambda error: monkeypatch.setattr(cuda, "fused_maps", Mock(side_effect=error))
+
+
+@pytest.mark.parametrize(
+    "error",
+    [RuntimeError("Failed to find C compiler"), subprocess.CalledProcessError(1, "gcc"), ImportError("libcuda")],
+)
+def test_triton_gives_way_to_torch_with_one_warning(launch_fails, error, caplog):
+    launch_fails(error)
+    values = logits(5, 40).softmax(0)
+    for _ in range(2):
+        assert_matches(summary.summarise(values, 0, detail=True), values)
+    assert [record.levelname for record in caplog.records] == ["WARNING"]
+    assert "C compiler" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("error", "raised"),
+    [
+        (torch.OutOfMemoryError(), torch.OutOfMemoryError),
+        (RuntimeError("Triton Error [CUDA]: out of memory"), torch.OutOfMemoryError),
+        (InvalidValuesError(), ValueError),
+    ],
+)
+def test_lack_of_memory_and_bad_values_are_not_blamed_on_triton(launch_fails, error, raised, caplog):
+    launch_fails(error)
+    for _ in range(2):
+        with pytest.raises(raised):
+            summary.summarise(torch.ones(2, 3), 0)
+    assert not caplog.records
 
 
 @needs_gpu
