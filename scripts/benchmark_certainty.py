@@ -1,6 +1,7 @@
 """Times `certainty_maps` beside the usual ways to get the same maps, and `segcert maps` on a large nnU-Net file.
 
     python scripts/benchmark_certainty.py             # the table, on the CPU
+    python scripts/benchmark_certainty.py --targets   # only the ratios that have a target, in under a minute
     python scripts/benchmark_certainty.py --cuda      # the same on a GPU, with its share of the copy bandwidth
     python scripts/benchmark_certainty.py --command   # the whole of `segcert maps`
 
@@ -28,6 +29,7 @@ import scipy.stats
 import torch
 
 from segcert import certainty_maps
+from segcert.certainty.summary import summarise
 from segcert.io.nifti import write_nifti
 from segcert.io.volume import Grid
 
@@ -35,6 +37,15 @@ SHAPES = {2: (64, 512, 512), 5: (64, 512, 512), 25: (16, 512, 512), 118: (4, 512
 NNUNET_SHAPE = (50, 500, 520)
 SECONDS_PER_METHOD = 0.7
 MIB = 2**20
+FIRST_CALL = """
+from time import perf_counter as now
+start = now()
+import torch
+imported = now()
+from segcert import certainty_maps
+certainty_maps(torch.ones(5, 512, 512), 0)
+print(imported - start, now() - imported)
+"""
 
 
 def eager(probs: torch.Tensor) -> Any:
@@ -62,25 +73,24 @@ def reductions(probs: torch.Tensor) -> Any:
     return labels.to(torch.uint8), 1 - total * second / (len(probs) * top**2), total.log() - weighted / total
 
 
-def measure(function: Callable[[torch.Tensor], Any], probs: torch.Tensor) -> tuple[float, float]:
-    """Milliseconds and MiB."""
-
+def seconds(function: Callable[[torch.Tensor], Any], probs: torch.Tensor) -> float:
     # One thread's CPU time is what it would take on an idle core, so a busy machine does not blur it.
     clock = time.process_time if torch.get_num_threads() == 1 and not probs.is_cuda else time.perf_counter
+    start = clock()
+    function(probs)
+    if probs.is_cuda:
+        torch.cuda.synchronize()
+    return clock() - start
 
-    def timed() -> float:
-        start = clock()
-        function(probs)
-        if probs.is_cuda:
-            torch.cuda.synchronize()
-        return clock() - start
 
-    timed()  # Compiles.
+def measure(function: Callable[[torch.Tensor], Any], probs: torch.Tensor) -> tuple[float, float]:
+    """Milliseconds and MiB."""
+    seconds(function, probs)  # Compiles.
     before = reset_peak(probs.is_cuda)
-    times = [timed()]
+    times = [seconds(function, probs)]
     peak = torch.cuda.max_memory_allocated() if probs.is_cuda else status_bytes("VmHWM")
     while sum(times) < SECONDS_PER_METHOD:
-        times.append(timed())
+        times.append(seconds(function, probs))
     return 1000 * min(times), (peak - before) / MIB
 
 
@@ -104,11 +114,44 @@ def fused(probs: torch.Tensor, **options: Any) -> Any:
     return certainty_maps(probs, 0, check=not probs.is_cuda, **options)
 
 
+def example(classes: int, shape: tuple[int, int, int], device: str) -> torch.Tensor:
+    return (3 * torch.randn(classes, 1, *shape[1:], device=device)).softmax(0).repeat(1, shape[0], 1, 1)
+
+
+def channels_last(probs: torch.Tensor) -> torch.Tensor:
+    return probs.movedim(0, -1).contiguous().movedim(-1, 0)
+
+
+def print_targets() -> None:
+    probs = example(25, SHAPES[25], "cpu")
+    logits = probs.log()
+    # The call, its input, the row that it is compared with, and the most that the ratio may be.
+    rows = {
+        "`probs.sum(0)`": (lambda p: p.sum(0), probs, "`probs.sum(0)`", ""),
+        "float32": (fused, probs, "`probs.sum(0)`", 1.1),
+        "channels last": (fused, channels_last(probs), "float32", 1.5),
+        "float16": (fused, probs.half(), "float32", 1.5),
+        "logits": (lambda p: fused(p, activation="softmax"), logits, "float32", 1.5),
+        "all six maps": (lambda p: summarise(p, 0, detail=True), probs, "float32", ""),
+        "all six maps, logits": (lambda p: summarise(p, 0, "softmax", detail=True), logits, "float32", ""),
+    }
+    # The rows take turns, so that a slow spell of the machine hits them all. Each is called twice running, since
+    # torch's threads spin for a while after `sum`, and would slow whatever came next.
+    turns = [[[seconds(*row[:2]) for _ in range(2)] for row in rows.values()] for _ in range(15)]
+    best = dict(zip(rows, 1000 * np.min(turns, axis=(0, 2)), strict=True))
+    print(f"{'×'.join(map(str, probs.shape))}, torch {torch.__version__}, {torch.get_num_threads()} threads\n")
+    print("| method | ms | over | ratio | target |\n|---|--:|---|--:|--:|")
+    for name, (_, _, base, target) in rows.items():
+        print(f"| {name} | {best[name]:.1f} | {base} | {best[name] / best[base]:.2f} | {target} |")
+    imported, first = map(float, subprocess.check_output([sys.executable, "-c", FIRST_CALL]).split())
+    print(f"| a process's first call | {1000 * first:.0f} | `import torch` | {first / imported:.2f} | |\n", flush=True)
+
+
 def compare(classes: list[int], device: str, compiled: bool) -> None:
     print(f"torch {torch.__version__}, {device}, {torch.get_num_threads()} threads\n")
     print("| input | method | ms | time over segcert's | peak MiB |\n|---|---|--:|--:|--:|")
     for count, shape in [*((count, SHAPES[count]) for count in classes), (5, (1, 512, 512))]:
-        probs = (3 * torch.randn(count, 1, *shape[1:], device=device)).softmax(0).repeat(1, shape[0], 1, 1)
+        probs = example(count, shape, device)
         rows = {"segcert": measure(fused, probs), "floor, `probs.sum(0)`": measure(lambda p: p.sum(0), probs)}
         rows["eager torch"] = measure(eager, probs)
         if compiled:
@@ -118,7 +161,7 @@ def compare(classes: list[int], device: str, compiled: bool) -> None:
         if device == "cpu":
             rows["`scipy.stats.entropy`"] = measure(lambda p: scipy.stats.entropy(p.numpy(), axis=0), probs)
         if shape[0] > 1:
-            rows["segcert, channels last"] = measure(fused, probs.movedim(0, -1).contiguous().movedim(-1, 0))
+            rows["segcert, channels last"] = measure(fused, channels_last(probs))
             rows["segcert, float16"] = measure(fused, probs.half())
             rows["segcert, logits"] = measure(lambda p: fused(p, activation="softmax"), probs.log())
         size = "×".join(map(str, probs.shape))
@@ -166,7 +209,6 @@ def write_nnunet_case(folder: Path, classes: int) -> None:
 
 
 def time_command(classes: list[int]) -> None:
-    certainty_maps(torch.rand(2, 2), 0)
     # The child reports its own peak: the one that the system keeps for it starts from this process's.
     child = (
         "import sys, segcert.cli; code = segcert.cli.main(sys.argv[1:]); "
@@ -184,20 +226,24 @@ def time_command(classes: list[int]) -> None:
             words = ["maps", "case.npz", "--image", "ct.nii.gz", "-o", "out"]
             output = subprocess.check_output([sys.executable, "-c", child, *words], cwd=folder, text=True)
             size, gigabytes = "×".join(map(str, (count, *NNUNET_SHAPE))), 4e-9 * count * math.prod(NNUNET_SHAPE)
-            seconds, peak = time.perf_counter() - middle, int(output.split()[-1]) / 1024
-            print(f"| {size} | {gigabytes:.1f} | {seconds:.1f} | {middle - start:.1f} | {peak:.0f} |", flush=True)
+            taken, peak = time.perf_counter() - middle, int(output.split()[-1]) / 1024
+            print(f"| {size} | {gigabytes:.1f} | {taken:.1f} | {middle - start:.1f} | {peak:.0f} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--classes", type=int, nargs="+", choices=SHAPES, help="default: all; 25 and 118 for --command")
+    parser.add_argument("--targets", action="store_true", help="print only the ratios that have a target")
     parser.add_argument("--cuda", action="store_true")
     parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile, which needs a C++ compiler")
     parser.add_argument("--command", action="store_true", help="needs Linux, and 6 GB of temporary space")
     options = parser.parse_args()
     if options.command:
         time_command(options.classes or [25, 118])
-    else:
+        return
+    if not options.cuda:
+        print_targets()
+    if not options.targets:
         compare(options.classes or list(SHAPES), "cuda" if options.cuda else "cpu", not options.no_compile)
 
 

@@ -4,54 +4,71 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import torch
 
 from segcert.certainty import cpu_kernel as kernel
-from segcert.certainty.cpu_exact import summarise_block
 from segcert.certainty.inputs import Activation, bad_values_message, float_dtype
+from segcert.certainty.lanes import WIDTH
 from segcert.certainty.layout import blocks, inverse, memory_order
 
-_MODES = {None: kernel.PROBABILITIES, "softmax": kernel.SOFTMAX, "sigmoid": kernel.SIGMOID}
-_DTYPES = {
-    np.dtype(np.float32): kernel.FLOAT32,
-    np.dtype(np.float16): kernel.FLOAT16,
-    np.dtype(np.uint8): kernel.UINT8,
-}
-_TENSOR_DTYPES = (torch.float32, torch.float16, torch.bfloat16, torch.uint8)
 MOST_CLASSES = 512  # Beyond this, a running float32 sum can drift by more than 2e-5.
 VALUES_PER_TASK = 1 << 21  # Less work than this does not repay starting a thread.
 
 
 def fused_maps(values: Any, activation: Activation, detail: bool) -> list[np.ndarray] | None:
     """The fields of a `Summary` of classes-first `values`, or None if they need `exact_maps`."""
-    is_tensor = isinstance(values, torch.Tensor)
-    if values.dtype not in (_TENSOR_DTYPES if is_tensor else _DTYPES) or values.shape[0] > MOST_CLASSES:
+    dtype = str(values.dtype).removeprefix("torch.")
+    if dtype not in kernel.STORED or values.shape[0] > MOST_CLASSES:
         return None
-    if is_tensor and values.dtype == torch.bfloat16:
-        array, dtype = values.view(torch.int16).numpy(), kernel.BFLOAT16
-    else:
-        array = values.numpy(force=True) if is_tensor else values
-        dtype = _DTYPES[array.dtype]
+    if isinstance(values, torch.Tensor):
+        values = (values.view(torch.int16) if dtype == "bfloat16" else values).numpy(force=True)
+    return _in_place(values, dtype, activation, detail)
 
+
+def _in_place(array: np.ndarray, dtype: str, activation: Activation, detail: bool) -> list[np.ndarray] | None:
     # Voxels are visited in the order in which they lie in memory, and the maps take the same order.
     order, runs = memory_order(array.shape[1:], array.strides[1:])
-    maps = _empty_fields([array.shape[1 + axis] for axis in order], len(array), detail)
-    shape, steps = np.array([(len(array), array.strides[0]), *runs], np.int64).T.copy()
-    arguments = array.ctypes.data, dtype, shape, steps, _MODES[activation], _addresses(maps)
-    voxels, task = maps[0].size, VALUES_PER_TASK // len(array) // kernel.TILE * kernel.TILE or kernel.TILE
+    (run, step), channels, class_step = runs[-1], len(array), array.strides[0]
+    if run < WIDTH or not array.size:
+        return _from_copies(array, dtype, activation, detail)
+    maps = _empty_fields([array.shape[1 + axis] for axis in order], channels, detail)
+    source = kernel.Source(dtype, channels, step, interleaved=channels > 1 and class_step == array.itemsize)
+    program = kernel.summarise_voxels(source, activation, detail, len(runs))
+    arguments = (*(one.ctypes.data for one in maps), *chain(*runs))
+    voxels, task = maps[0].size, VALUES_PER_TASK // channels // kernel.TILE * kernel.TILE or kernel.TILE
 
-    def run(start: int) -> bool:
-        return kernel.summarise_voxels(*arguments, start, min(start + task, voxels))
+    def summarise_from(start: int) -> bool:
+        room = np.empty(kernel.TILE * kernel.STATE_BYTES + 64, np.uint8)
+        aligned = (room.ctypes.data + 63) & -64
+        return program(start, min(start + task, voxels), array.ctypes.data, class_step, aligned, *arguments)
 
-    ordinary = _on_threads(run, range(0, voxels, task), most_threads=voxels // task)
+    ordinary = _on_threads(summarise_from, range(0, voxels, task), most_threads=voxels // task)
     return [one.transpose(inverse(order)) for one in maps] if ordinary else None
+
+
+def _from_copies(array: np.ndarray, dtype: str, activation: Activation, detail: bool) -> list[np.ndarray] | None:
+    """For runs of voxels too short to fill the lanes: each block is copied into one run."""
+    maps = _empty_fields(array.shape[1:], len(array), detail)
+    for block in blocks(array):
+        part = array[(slice(None), *block)]
+        run = np.zeros((len(array), part[0].size + WIDTH), array.dtype)
+        run[:, :-WIDTH] = part.reshape(len(array), -1)
+        fields = _in_place(run, dtype, activation, detail)
+        if fields is None:
+            return None
+        for whole, field in zip(maps, fields, strict=True):
+            whole[block] = field[:-WIDTH].reshape(part.shape[1:])
+    return maps
 
 
 def exact_maps(values: Any, activation: Activation, detail: bool, check: bool) -> list[np.ndarray]:
     """As `fused_maps`, for any input: each block of voxels is copied to float64 and summarised while in the cache."""
+    from segcert.certainty.cpu_exact import summarise_block  # Imports Numba, which takes half a second.
+
     is_double = float_dtype(values) == torch.float64
     maps = _empty_fields(values.shape[1:], len(values), detail, np.float64 if is_double else np.float32)
 
@@ -101,12 +118,23 @@ class RunningSummary:
 
     def add(self, index: int, start: int, values: np.ndarray) -> None:
         """Takes class `index` of the flat voxels from `start` on."""
-        values = np.ascontiguousarray(values, values.dtype if values.dtype in _DTYPES else np.float32)
+        values = np.ascontiguousarray(values, None if str(values.dtype) in kernel.STORED else np.float32).ravel()
         stop, voxels = start + values.size, self.fields[0].size
         if not (0 <= start <= stop <= voxels and 0 <= index < self._num_classes):
             raise IndexError(f"class {index}, voxels {start}:{stop} lie outside {self._num_classes} x {voxels}")
-        source = values.ctypes.data, _DTYPES[values.dtype], index, self._num_classes, _MODES[self._activation]
-        if not kernel.fold_class(*source, _addresses(self.fields), start, stop):
+        spare = values.size % WIDTH
+        self._fold(index, values[: values.size - spare], [field[start:] for field in self.fields])
+        if spare:  # The last few voxels are repeated until they fill the lanes.
+            padded = [np.resize(field[stop - spare : stop], WIDTH) for field in self.fields]
+            self._fold(index, np.resize(values[-spare:], WIDTH), padded)
+            for field, part in zip(self.fields, padded, strict=True):
+                field[stop - spare : stop] = part[:spare]
+
+    def _fold(self, index: int, values: np.ndarray, fields: list[np.ndarray]) -> None:
+        source = kernel.Source(str(values.dtype), self._num_classes, values.itemsize)
+        program = kernel.fold_class(source, bool(self._activation), index == 0, index == self._num_classes - 1)
+        addresses = (field.ctypes.data for field in fields)
+        if values.size and not program(values.size, values.ctypes.data, index, *addresses):
             raise ValueError(bad_values_message(self._activation))
 
 
@@ -114,7 +142,3 @@ def _empty_fields(shape: Sequence[int], num_classes: int, detail: bool, real: ty
     """NumPy asks for huge pages and torch does not; faulting small ones in would take longer than the kernel."""
     whole = np.uint8 if num_classes <= 256 else np.int32
     return [np.empty(shape, dtype) for dtype in [whole, real, real] * (1 + detail)]
-
-
-def _addresses(maps: list[np.ndarray]) -> tuple[int, ...]:
-    return (*(one.ctypes.data for one in maps), 0, 0, 0)[:6]

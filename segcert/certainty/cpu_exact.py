@@ -2,17 +2,40 @@
 
 from __future__ import annotations
 
+import logging
 import math
+from typing import Any
 
 import numpy as np
+from numba import njit
+from numba.core import event
+from numba.extending import register_jitable
 
-from segcert.certainty.cpu_kernel import compiled, inlined
+logger = logging.getLogger(__name__)
 
 _TILE = 256
 _ROOT_HALF_BITS, _MANTISSA = 0x3FE6A09E667F3BCD, (1 << 52) - 1
 
 
-@inlined
+class _CompileNotice(event.Listener):
+    """Numba tells its listeners of a compilation only when its cache has nothing."""
+
+    def on_start(self, news: Any) -> None:
+        if news.data["dispatcher"] is summarise_block:
+            logger.info("Compiling the double-precision kernel (once).")
+
+    def on_end(self, news: Any) -> None:
+        pass
+
+
+def _compiled(function: Any) -> Any:
+    try:
+        return njit(function, nogil=True, error_model="numpy", cache=True)
+    except RuntimeError:  # No folder is writable, as in a locked-down container: compile in each process.
+        return njit(function, nogil=True, error_model="numpy")
+
+
+@register_jitable(forceinline=True, error_model="numpy")
 def _log(x: float) -> float:
     """ln x to double precision, and finite at 0. Unlike the library's, a loop over it can be vectorised."""
     double = np.float64(x)
@@ -25,7 +48,7 @@ def _log(x: float) -> float:
     return 2 * s * (1 + z * (1 / 3 + z * (1 / 5 + z * (1 / 7 + z * series)))) + (shifted >> 52) * math.log(2)
 
 
-@compiled
+@_compiled
 def summarise_block(values: np.ndarray, logits: bool, fields: np.ndarray) -> bool:
     """Fills `fields` (6, voxel) with the `Summary` of `values` (class, voxel), and says whether all were valid."""
     classes, voxels = values.shape
@@ -68,3 +91,6 @@ def summarise_block(values: np.ndarray, logits: bool, fields: np.ndarray) -> boo
             else:
                 total[at] = -math.inf
     return invalid == 0
+
+
+event.register("numba:compile", _CompileNotice())

@@ -1,199 +1,179 @@
-"""Sixteen values at once, as a Numba type.
+"""Sixteen values at once: Python arithmetic on a `Value` writes LLVM code, and `Program` compiles it.
 
-Numba's own vectoriser gives up on strided loads and cannot prefetch, so the CPU kernel spells its vectors out. LLVM
-maps them onto whatever the processor has (AVX-512, AVX2, SSE, NEON). Everything here runs only inside compiled code.
-
-Numba does not notice edits to this file: after one, delete the cached kernels in `__pycache__`.
+LLVM maps the vectors onto whatever the processor has (AVX-512, AVX2, SSE, NEON). Going to it directly, and not through
+Numba, allows prefetching and transposed loads, and compiles a kernel faster than Numba can load one from its cache.
 """
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable
+import ctypes
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
-from llvmlite import ir
-from numba import extending, types
-from numba.core import cgutils
-from numba.extending import lower_builtin, models, register_model, type_callable
+from llvmlite import binding, ir
 
 WIDTH = 16
-# Numba passes an intrinsic's first argument itself, which its type hints do not know.
-intrinsic: Any = extending.intrinsic
-_BYTE, _INT, _ADDRESS = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+WORD = ir.IntType(64)
+BYTES, SHORTS, INTS = (ir.VectorType(ir.IntType(bits), WIDTH) for bits in (8, 16, 32))
+HALVES, FLOATS = ir.VectorType(ir.HalfType(), WIDTH), ir.VectorType(ir.FloatType(), WIDTH)
+_INT = INTS.element
 
 
-class Lanes(types.Type):
-    def __init__(self, scalar: Any, element: Any) -> None:
-        self.scalar, self.vector = scalar, ir.VectorType(element, WIDTH)
-        super().__init__(f"Lanes({scalar})")
+def _arithmetic(on_integers: str, on_floats: str = "") -> Callable[[Value, Any], Value]:
+    def apply(left: Value, right: Any) -> Value:
+        if left.type == FLOATS:  # Allows fused multiply-adds, and no other liberty: NaN must survive.
+            return left.emit(on_floats, left.code, left.like(right).code, flags=["contract"])
+        return left.emit(on_integers, left.code, left.like(right).code)
+
+    return apply
 
 
-@register_model(Lanes)
-class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, lanes: Lanes) -> None:
-        super().__init__(manager, lanes, lanes.vector)
+def _comparison(sign: str) -> Callable[[Value, Any], Value]:
+    def apply(left: Value, right: Any) -> Value:
+        instruction = "fcmp_ordered" if left.type == FLOATS else "icmp_signed"
+        return left.emit(instruction, sign, left.code, left.like(right).code)
+
+    return apply
 
 
-FLOATS, INTS, MASK = Lanes(types.float32, ir.FloatType()), Lanes(types.int32, _INT), Lanes(types.boolean, ir.IntType(1))
+class Value:
+    """A 64-bit integer, or sixteen lanes, of the program being written."""
 
+    def __init__(self, builder: Any, code: Any) -> None:
+        self.builder, self.code, self.type = builder, code, code.type
 
-def _as_lanes(context: Any, builder: Any, value: Any, given: Any, wanted: Lanes) -> Any:
-    """Lanes as they are, and a scalar copied to every lane."""
-    if isinstance(given, Lanes):
-        return value
-    first = builder.insert_element(wanted.vector(None), context.cast(builder, value, given, wanted.scalar), _INT(0))
-    return builder.shuffle_vector(first, first, INTS.vector(None))
+    __add__, __sub__ = _arithmetic("add", "fadd"), _arithmetic("sub", "fsub")
+    __mul__, __truediv__ = _arithmetic("mul", "fmul"), _arithmetic("", "fdiv")
+    __floordiv__, __mod__ = _arithmetic("udiv"), _arithmetic("urem")
+    __and__, __or__ = _arithmetic("and_"), _arithmetic("or_")
+    __lshift__, __rshift__ = _arithmetic("shl"), _arithmetic("ashr")
+    __gt__, __lt__, equals = _comparison(">"), _comparison("<"), _comparison("==")
 
+    def emit(self, instruction: str, *operands: Any, **options: Any) -> Value:
+        return Value(self.builder, getattr(self.builder, instruction)(*operands, **options))
 
-def _define(operation: Any, emitters: dict[Lanes, Callable[..., Any]], result: Lanes | None = None) -> None:
-    """Makes a binary operation work on lanes, either side of which may be a scalar."""
+    def like(self, other: Any, kind: Any = None) -> Value:
+        """`other` as a `Value`; a number takes this one's type, or `kind`."""
+        if isinstance(other, Value):
+            return other
+        kind = kind or self.type
+        lanes = isinstance(kind, ir.VectorType)
+        return Value(self.builder, kind([kind.element(other)] * WIDTH if lanes else other))
 
-    def operand(left: Any, right: Any) -> Any:
-        return left if isinstance(left, Lanes) else right
+    def cast(self, instruction: str, kind: Any) -> Value:
+        return self.emit(instruction, self.code, kind)
 
-    @type_callable(operation)
-    def _typer(context: Any) -> Any:
-        return lambda left, right: (result or operand(left, right)) if operand(left, right) in emitters else None
+    @property
+    def bits(self) -> Value:
+        return self.cast("bitcast", INTS)
 
-    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        lanes = operand(*signature.args)
-        pair = (_as_lanes(context, builder, *one, lanes) for one in zip(arguments, signature.args, strict=True))
-        return emitters[lanes](builder, *pair)
+    @property
+    def floats(self) -> Value:
+        """The floats that have these bits."""
+        return self.cast("bitcast", FLOATS)
 
-    for sides in ((Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes)):
-        lower_builtin(operation, *sides)(lower)
+    def spread(self) -> Value:
+        """An integer copied to every lane."""
+        first = self.emit("insert_element", INTS(None), self.cast("trunc", _INT).code, _INT(0))
+        return first.shuffle(first, [0] * WIDTH)
 
+    def shuffle(self, other: Value, picks: Sequence[int]) -> Value:
+        """Some lanes of this and `other` laid end to end."""
+        indices = ir.VectorType(_INT, len(picks))([_INT(pick) for pick in picks])
+        return self.emit("shuffle_vector", self.code, other.code, indices)
 
-def _instruction(name: str, *leading: str, **options: Any) -> Callable[..., Any]:
-    return lambda builder, left, right: getattr(builder, name)(*leading, left, right, **options)
+    def load(self, kind: Any) -> Value:
+        return self.emit("load", self.cast("inttoptr", kind.as_pointer()).code, align=1)
 
+    def store(self, value: Value) -> None:
+        self.builder.store(value.code, self.cast("inttoptr", value.type.as_pointer()).code, align=1)
 
-def _pick(comparison: str) -> Callable[..., Any]:
-    return lambda builder, left, right: builder.select(builder.fcmp_ordered(comparison, left, right), left, right)
-
-
-def larger(left: Any, right: Any) -> Any:
-    """The larger of each pair; `right` if either is NaN, which is one instruction on x86."""
-
-
-def smaller(left: Any, right: Any) -> Any:
-    """The smaller of each pair; `right` if either is NaN."""
-
-
-_FUSED = {"flags": ("contract",)}  # Allows fused multiply-adds, and no other liberty: NaN must survive.
-_define(operator.add, {FLOATS: _instruction("fadd", **_FUSED), INTS: _instruction("add")})
-_define(operator.sub, {FLOATS: _instruction("fsub", **_FUSED), INTS: _instruction("sub")})
-_define(operator.mul, {FLOATS: _instruction("fmul", **_FUSED)})
-_define(operator.truediv, {FLOATS: _instruction("fdiv")})
-_define(operator.lshift, {INTS: _instruction("shl")})
-_define(operator.rshift, {INTS: _instruction("ashr")})
-_define(operator.and_, {INTS: _instruction("and_"), MASK: _instruction("and_")})
-_define(operator.or_, {INTS: _instruction("or_"), MASK: _instruction("or_")})
-_define(operator.gt, {FLOATS: _instruction("fcmp_ordered", ">"), INTS: _instruction("icmp_signed", ">")}, MASK)
-_define(operator.lt, {FLOATS: _instruction("fcmp_ordered", "<")}, MASK)
-_define(operator.eq, {FLOATS: _instruction("fcmp_ordered", "==")}, MASK)
-_define(larger, {FLOATS: _pick(">")})
-_define(smaller, {FLOATS: _pick("<")})
-
-
-def _conversion(instruction: str, source: Lanes, target: Lanes) -> Any:
-    @intrinsic
-    def convert(typing: Any, value: Any) -> Any:
-        return target(source), lambda context, builder, _, given: getattr(builder, instruction)(*given, target.vector)
-
-    return convert
-
-
-bits_of, from_bits = _conversion("bitcast", FLOATS, INTS), _conversion("bitcast", INTS, FLOATS)
-to_ints, to_floats = _conversion("fptosi", FLOATS, INTS), _conversion("sitofp", INTS, FLOATS)
-
-
-@intrinsic
-def spread(typing: Any, scalar: Any) -> Any:
-    return FLOATS(scalar), lambda context, builder, _, given: _as_lanes(context, builder, given[0], scalar, FLOATS)
-
-
-@intrinsic
-def where(typing: Any, mask: Any, yes: Any, no: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-        choices = (_as_lanes(context, builder, *one, FLOATS) for one in zip(given[1:], (yes, no), strict=True))
-        return builder.select(given[0], *choices)
-
-    return FLOATS(MASK, yes, no), emit
-
-
-@intrinsic
-def every(typing: Any, mask: Any) -> Any:
-    packed = ir.IntType(WIDTH)
-
-    def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-        return builder.icmp_signed("==", builder.bitcast(*given, packed), packed(-1))
-
-    return types.boolean(MASK), emit
-
-
-@intrinsic
-def prefetch(typing: Any, address: Any) -> Any:
-    """Asks for memory ahead of its use. An address past the end of an array is harmless."""
-
-    def emit(context: Any, builder: Any, signature: Any, given: Any) -> None:
-        pointer = builder.inttoptr(*given, _BYTE.as_pointer())
+    def prefetch(self) -> None:
+        """Asks for memory ahead of its use. An address past the end of an array is harmless."""
+        pointer, module = self.cast("inttoptr", BYTES.element.as_pointer()), self.builder.module
         shape = ir.FunctionType(ir.VoidType(), [pointer.type, _INT, _INT, _INT])
-        hint = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
-        builder.call(hint, [pointer, _INT(0), _INT(3), _INT(1)])  # For reading, into every cache level, as data.
-
-    return types.void(types.int64), emit
+        hint = module.declare_intrinsic("llvm.prefetch", [pointer.type], shape)
+        self.builder.call(hint, [pointer.code, _INT(0), _INT(3), _INT(1)])  # To read, in all caches, data.
 
 
-def _accessors(size: int) -> tuple[Any, Any, Any]:
-    """Memory access for unsigned integers of `size` bytes, at any alignment."""
-    element = ir.IntType(8 * size)
-    vector = ir.VectorType(element, WIDTH)
-
-    def read(builder: Any, address: Any, kind: Any) -> Any:
-        return builder.load(builder.inttoptr(address, kind.as_pointer()), align=1)
-
-    @intrinsic
-    def load(typing: Any, address: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-            return builder.zext(read(builder, given[0], vector), INTS.vector)
-
-        return INTS(types.int64), emit
-
-    @intrinsic
-    def gather(typing: Any, address: Any, step: Any, count: Any) -> Any:
-        """`count` values `step` bytes apart; the spare lanes repeat the last."""
-
-        def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-            (address, step, count), lanes = given, vector(None)
-            for lane in range(WIDTH):
-                lanes = builder.insert_element(lanes, read(builder, address, element), _INT(lane))
-                more = builder.icmp_signed(">", count, _ADDRESS(lane + 1))
-                address = builder.add(address, builder.select(more, step, _ADDRESS(0)))
-            return builder.zext(lanes, INTS.vector)
-
-        return INTS(types.int64, types.int64, types.int64), emit
-
-    @intrinsic
-    def store(typing: Any, address: Any, count: Any, lanes: Any) -> Any:
-        """Writes the first `count` lanes."""
-
-        def emit(context: Any, builder: Any, signature: Any, given: Any) -> None:
-            address, count, narrow = given[0], given[1], builder.trunc(given[2], vector)
-            with builder.if_else(builder.icmp_signed(">=", count, _ADDRESS(WIDTH)), likely=True) as (whole, part):
-                with whole:
-                    builder.store(narrow, builder.inttoptr(address, vector.as_pointer()), align=1)
-                with part:
-                    spill = cgutils.alloca_once(builder, vector)
-                    builder.store(narrow, spill)
-                    cgutils.raw_memcpy(builder, builder.inttoptr(address, _BYTE.as_pointer()), spill, count, size)
-
-        return types.void(types.int64, types.int64, INTS), emit
-
-    return load, gather, store
+def where(mask: Value, yes: Any, no: Any) -> Value:
+    either = yes if isinstance(yes, Value) else no
+    return mask.emit("select", mask.code, either.like(yes).code, either.like(no).code)
 
 
-load8, gather8, store8 = _accessors(1)
-load16, gather16, _ = _accessors(2)
-load32, gather32, store32 = _accessors(4)
+def larger(left: Any, right: Any) -> Value:
+    """The larger of each pair; `right` if either is NaN, which is one instruction on x86."""
+    return where(left > right, left, right)
+
+
+def smaller(left: Any, right: Any) -> Value:
+    """The smaller of each pair; `right` if either is NaN."""
+    return where(left < right, left, right)
+
+
+def polynomial(x: Value, coefficients: Sequence[Any]) -> Value:
+    """Highest power first."""
+    value = x.like(coefficients[0])
+    for coefficient in coefficients[1:]:
+        value = value * x + coefficient
+    return value
+
+
+def repeat(start: Any, stop: Any, carried: Value, body: Callable[[Value, Value], tuple[Value, Value]]) -> Value:
+    """A loop that runs at least once: `position, carried = body(position, carried)` until `stop`."""
+    builder = carried.builder
+    before, inside = builder.block, builder.append_basic_block()
+    builder.branch(inside)
+    builder.position_at_end(inside)
+    variables = carried.emit("phi", WORD), carried.emit("phi", carried.type)
+    updated = body(*variables)
+    for variable, first, following in zip(variables, (start, carried), updated, strict=True):
+        variable.code.add_incoming(variable.like(first).code, before)
+        variable.code.add_incoming(following.code, builder.block)
+    after = builder.append_basic_block()
+    builder.cbranch((updated[0] < stop).code, inside, after)
+    builder.position_at_end(after)
+    return updated[1]
+
+
+@cache
+def processor() -> tuple[str, str]:
+    """This processor's name and features, as LLVM spells them."""
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    try:
+        return binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
+    except RuntimeError:  # LLVM cannot list the features of every processor.
+        return binding.get_host_cpu_name(), ""
+
+
+def converts_halves() -> bool:
+    """Without an instruction for float16, LLVM would call a library that is not there."""
+    return "+f16c" in processor()[1] or binding.get_process_triple().startswith(("arm64", "aarch64"))
+
+
+class Program:
+    """Compiles `write`, which takes `count` integers and returns lanes that are negative where it failed.
+
+    Calling the program releases the GIL, and says whether every lane succeeded.
+    """
+
+    def __init__(self, write: Callable[..., Value], count: int) -> None:
+        module = ir.Module()
+        module.triple = binding.get_process_triple()
+        function = ir.Function(module, ir.FunctionType(WORD, [WORD] * count), "run")
+        builder = ir.IRBuilder(function.append_basic_block())
+        failed = write(*(Value(builder, argument) for argument in function.args)) < 0
+        builder.ret(failed.cast("bitcast", ir.IntType(WIDTH)).cast("zext", WORD).code)
+        name, features = processor()
+        target = binding.Target.from_triple(module.triple)
+        machine = target.create_target_machine(name, features, opt=2, jit=True)
+        # The engine owns the machine code, so it must live as long as the function.
+        self._engine = binding.create_mcjit_compiler(binding.parse_assembly(str(module)), machine)
+        self._engine.finalize_object()
+        signature = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * count)
+        self._run = signature(self._engine.get_function_address("run"))
+
+    def __call__(self, *arguments: int) -> bool:
+        return not self._run(*arguments)

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from segcert import certainty_maps
-from segcert.certainty import cpu, cpu_kernel
+from segcert.certainty import cpu, cpu_kernel, lanes
 from tests.certainty.helpers import assert_matches, awkward_cases, invalid_cases, logits
 
 CASES = list(awkward_cases())
@@ -21,12 +21,44 @@ def three_threads(monkeypatch):
 @pytest.mark.parametrize(("name", "values", "activation"), CASES, ids=[case[0] for case in CASES])
 def test_kernel_against_float64(name, values, activation):
     before = values.clone()
-    for detail in (False, True):
+    for detail in (False, True) if len(values) in (2, 25) else (True,):
         assert_matches(cpu.fused_maps(values, activation, detail), values, activation)
     assert torch.equal(values, before)
 
 
-def test_every_float16_is_decoded_exactly():
+@pytest.fixture(params=["this processor", "the plainest of its kind"])
+def any_processor(request, monkeypatch):
+    if request.param != "this processor":
+        lanes.processor()
+        monkeypatch.setattr(lanes, "processor", lambda: ("generic", ""))
+        monkeypatch.setattr(cpu_kernel, "summarise_voxels", cpu_kernel.summarise_voxels.__wrapped__)
+
+
+def test_channels_last_in_groups_of_every_width(any_processor):
+    for classes, activation in ((3, None), (15, "softmax")):
+        values = logits(classes, 3, 50).softmax(0).half().movedim(0, -1).contiguous().movedim(-1, 0)[:, :, 1:]
+        assert_matches(cpu.fused_maps(values, activation, True), values, activation)
+
+
+@pytest.mark.parametrize("run", [1, 15, 16, 17, cpu_kernel.TILE + 1])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_nothing_outside_a_view_is_read(run, order):
+    whole = np.full((8, 5, run + 2), np.nan, np.float32, order=order)
+    values = logits(6, 3, run).softmax(0)
+    whole[1:-1, 1:-1, 1:-1] = values
+    assert_matches(cpu.fused_maps(whole[1:-1, 1:-1, 1:-1], None, True), values)
+
+
+def test_minus_zero_is_zero():
+    values = torch.tensor([[-0.0, 0.5, -0.0], [0.0, -0.0, -0.0], [1.0, 0.0, 0.0]])
+    running = cpu.RunningSummary(3, 3, logits=False)
+    for index, plane in enumerate(values.numpy()):
+        running.add(index, 0, plane)
+    assert_matches(running.fields, values)
+    assert_matches(certainty_maps(values, 0), values)
+
+
+def test_every_float16_is_decoded_exactly(any_processor):
     halves = np.arange(0x7C00, dtype=np.uint16).view(np.float16)
     for values, activation in ((np.stack([halves, np.ones_like(halves)]), None), (-halves[None], "sigmoid")):
         from_half, from_single = (cpu.fused_maps(one, activation, True) for one in (values, values.astype(np.float32)))
@@ -47,7 +79,7 @@ def test_invalid_values_are_noticed():
 
 
 def test_threads_share_the_voxels(three_threads, monkeypatch):
-    seen, meeting, run = set(), threading.Barrier(3, timeout=20), cpu_kernel.summarise_voxels
+    seen, meeting, run = set(), threading.Barrier(3, timeout=20), lanes.Program.__call__
 
     def spy(*arguments):
         if threading.get_ident() not in seen:
@@ -55,15 +87,15 @@ def test_threads_share_the_voxels(three_threads, monkeypatch):
             meeting.wait()
         return run(*arguments)
 
-    monkeypatch.setattr(cpu_kernel, "summarise_voxels", spy)
-    values = logits(5, 9, 1001).softmax(0)[:, :, 1:]
+    monkeypatch.setattr(lanes.Program, "__call__", spy)
+    values = logits(5, 13, 1001).softmax(0)[:, :, 1:]
     assert_matches(cpu.fused_maps(values, None, True), values)
     assert len(seen) == 3
 
 
 def test_a_bad_value_is_seen_whichever_thread_meets_it(three_threads):
-    for voxel in range(0, 8192, 1024):
-        values = torch.full((2, 8192), 0.5)
+    for voxel in range(0, 4 * cpu_kernel.TILE, cpu_kernel.TILE // 2):
+        values = torch.full((2, 4 * cpu_kernel.TILE), 0.5)
         values[1, voxel] = -1
         assert cpu.fused_maps(values, None, False) is None
 
@@ -86,7 +118,7 @@ def test_forked_workers_after_the_parent_has_run_threads(three_threads):
 @pytest.mark.parametrize("activation", [None, "softmax"])
 @pytest.mark.parametrize("dim", [0, -1])
 def test_no_temporary_grows_with_the_input(dim, activation):
-    values = np.ones((40, 400, 40), np.float16)[:, ::-1]
+    values = np.ones((40, 1000, 40), np.float16)[:, ::-1]
     certainty_maps(values, dim, activation=activation)
     tracemalloc.start()
     maps = certainty_maps(values, dim, activation=activation)

@@ -89,16 +89,18 @@ def test_compiles_without_a_graph_break():
     torch.library.opcheck(torch.ops.segcert.certainty_maps, (values, "softmax", True), test_utils="test_faketensor")
 
 
-def test_a_new_process_loads_the_kernel_from_disk_and_nothing_heavy():
-    certainty_maps(torch.rand(2, 3), 0)
+def test_a_new_process_loads_nothing_heavy_and_says_when_it_has_to_wait(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     script = """
-import sys, torch
+import logging, sys, torch
 from segcert import certainty_maps
 certainty_maps(torch.rand(2, 3), 0)
-from segcert.certainty.cpu_kernel import summarise_voxels
-assert summarise_voxels.stats.cache_hits and not summarise_voxels.stats.cache_misses
-heavy = {"triton", "monai", "nibabel", "SimpleITK", "matplotlib", "torch._dynamo"} & set(sys.modules)
+heavy = {"numba", "scipy", "triton", "monai", "nibabel", "SimpleITK", "matplotlib", "torch._dynamo"} & set(sys.modules)
 assert not heavy, heavy
+logging.basicConfig(level="INFO")
+for _ in range(2):
+    certainty_maps(torch.rand(2, 3).double(), 0)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+    assert done.stderr.count("Compiling") == 1
