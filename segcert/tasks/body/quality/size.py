@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -14,6 +15,7 @@ from segcert.tasks.body.tissues import MUSCLE, VAT
 _USUAL_VERTEBRA_MM, _USUAL_WALL_MM = 41.0, 305.0
 _WALL_WEIGHT = 0.4  # obesity widens the wall, and leaves the bone as it is
 _PLAUSIBLE_SCALE = (0.82, 1.19)
+_PLAUSIBLE_WALL_SCALE = (0.75, 1.35)  # where no vertebra is found
 _FRONT_MM, _BACK_MM, _SIDE_MM = 78, 44, 48  # the patch around the canal, in pixels of 1 mm
 _LEAST_EDGE = 3.8
 # From the front. The pedicles hide the body's edge, so their angles count for little.
@@ -22,18 +24,24 @@ _ANGLE_WEIGHTS = np.interp(np.abs(np.degrees(_ANGLES) - 180), [30, 45, 60, 75], 
 
 
 def check_pixel_size(outline: Outline, labels: np.ndarray) -> Flag | None:
-    vertebra = vertebra_mm(outline)
     columns = np.flatnonzero(((labels == MUSCLE) | (labels == VAT)).any(0))
-    if vertebra is None or not len(columns):
+    if len(columns) < 2:
         return None
     wall = np.ptp(columns) * outline.pixel_mm[1]
-    scale = (vertebra / _USUAL_VERTEBRA_MM) ** (1 - _WALL_WEIGHT) * (wall / _USUAL_WALL_MM) ** _WALL_WEIGHT
-    if _PLAUSIBLE_SCALE[0] <= scale <= _PLAUSIBLE_SCALE[1]:
+    # The spine is looked for at its usual size, so a trunk far from that is brought to it first.
+    zoom = 1 if 0.85 < wall / _USUAL_WALL_MM < 1.3 else _USUAL_WALL_MM / wall
+    zoomed = replace(outline, pixel_mm=(outline.pixel_mm[0] * zoom, outline.pixel_mm[1] * zoom))
+    scale, (least, most) = wall / _USUAL_WALL_MM, _PLAUSIBLE_WALL_SCALE
+    sizes = f"The trunk's wall is {wall / 10:.0f} cm across"
+    if vertebra := vertebra_mm(outline if zoom == 1 else zoomed):
+        scale = scale**_WALL_WEIGHT * (vertebra / zoom / _USUAL_VERTEBRA_MM) ** (1 - _WALL_WEIGHT)
+        least, most = _PLAUSIBLE_SCALE
+        sizes += f" and the vertebra {vertebra / zoom:.0f} mm"
+    if least <= scale <= most:
         return None
     message = (
-        f"The vertebra is {vertebra:.0f} mm across and the trunk's wall {wall / 10:.0f} cm, about "
-        f"{scale:.2f} times an adult's usual size. Unless the patient is so built, the pixel size "
-        f"of {outline.pixel_mm[1]:.2f} mm is wrong, and every area with it."
+        f"{sizes}, about {scale:.2f} times an adult's usual size. Unless the patient is so built, "
+        f"the pixel size of {outline.pixel_mm[1]:.2f} mm is wrong, and every area with it."
     )
     return Flag("pixel_size", message, serious=True)
 

@@ -10,7 +10,8 @@ from segcert.tasks.body.tissues import HU_RANGES, MUSCLE, SAT, TISSUE_NAMES, VAT
 
 _SURELY_AIR_HU = -550  # a brighter background is the floor of a window
 # Scatter brightens air, but not its darkest tenth. Noise darkens it, but not its middle.
-_BRIGHTEST_DARK_AIR_HU, _DARKEST_MIDDLE_AIR_HU = -980, -1030
+_BRIGHTEST_DARK_AIR_HU, _DARKEST_MIDDLE_AIR_HU = -980, -1026
+_LOWEST_MOVED_FLOOR_HU = -1100  # a lower one is padding
 # Fat is darker at a low tube voltage, and denser where there is little of it.
 _DARKEST_FAT_HU, _DARKEST_FAT_WITHOUT_AIR_HU = -138, -122
 _DENSEST_FAT_HU, _DENSEST_SCANT_FAT_HU, _SCANT_FAT_CM2 = -66, -50, 50
@@ -23,11 +24,13 @@ def check_hu_scale(outline: Outline, labels: np.ndarray) -> Flag | None:
     air, faults = _air(outline), []
     darkest_fat = _DARKEST_FAT_WITHOUT_AIR_HU
     if len(air):
-        lowest, dark, middle, bright = np.percentile(air, [0, 10, 50, 75])
+        lowest, floor, dark, middle, bright = np.percentile(air, [0, 3, 10, 50, 75])
         # Scanners clip at -1024, so a lower floor has been moved.
-        floor_moved = dark == lowest < _DARKEST_MIDDLE_AIR_HU and middle < -1002
-        if dark > _BRIGHTEST_DARK_AIR_HU or middle < _DARKEST_MIDDLE_AIR_HU or floor_moved:
+        floor_moved = _LOWEST_MOVED_FLOOR_HU < lowest == floor < _DARKEST_MIDDLE_AIR_HU
+        if dark > _BRIGHTEST_DARK_AIR_HU or middle < _DARKEST_MIDDLE_AIR_HU:
             faults.append(f"air reads {middle:.0f} HU (expected about -1000)")
+        elif floor_moved:
+            faults.append(f"the values stop at {floor:.0f} HU (expected -1024)")
         if bright > dark:  # measured, and not filled in by an export, so it vouches for the scale
             darkest_fat = _DARKEST_FAT_HU
     fat = outline.coarse(labels) == SAT

@@ -95,13 +95,19 @@ def test_clipped_and_windowed_exports_have_a_true_scale(floor, fill):
     assert flags_of(slice_of(hu)) == []
 
 
+def test_a_floor_that_has_moved_shows_a_small_offset():
+    noisy = healthy().hu + np.random.default_rng(0).normal(0, 12, healthy().hu.shape)
+    (flag,) = flags_of(slice_of(noisy.clip(-1024) - 20))
+    assert flag.code == "hu_scale" and "stop at -1044" in flag.message
+
+
 def test_fat_may_be_dark_at_a_low_voltage_if_air_vouches_for_the_scale():
     hu = np.where(healthy().labels == SAT, -130, healthy().hu)
     assert flags_of(slice_of(hu)) == []
     assert serious_codes(flags_of(slice_of(np.where(faults().body, hu, -1000)))) == ["hu_scale"]
 
 
-@pytest.mark.parametrize("factor", [0.75, 1.25])
+@pytest.mark.parametrize("factor", [0.62, 0.7, 1.25, 1.5])
 def test_a_wrong_pixel_size(factor):
     assert "pixel_size" in serious_codes(flags_of(faults().resized(factor), counted=True))
 
