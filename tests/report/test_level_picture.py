@@ -6,9 +6,10 @@ from PIL import Image, ImageColor
 
 from segcert.flags import Flag
 from segcert.io.volume import Grid, Volume
+from segcert.report import level_picture
 from segcert.report.colours import BORDER_COLOUR
 from segcert.report.level_picture import save_level_picture
-from segcert.tasks.body.level import level_at
+from segcert.tasks.body.level import Candidate, level_at
 from tests.tasks.body.level.helpers import Watched, phantom, phantom_level
 
 
@@ -34,6 +35,26 @@ def test_the_runner_up_is_drawn_only_when_in_doubt(tmp_path):
     unsure = replace(phantom_level(), flags=(Flag("level_uncertain", "", serious=True),))
     assert len(ruled_rows(drawn(tmp_path, phantom(), unsure), "#56b4e9"))
     assert not len(ruled_rows(drawn(tmp_path, phantom(), phantom_level()), "#56b4e9"))
+
+
+@pytest.mark.parametrize("z_mm", [179, -60, -133])
+def test_no_text_overprints_another(tmp_path, monkeypatch, z_mm):
+    inks, write = [], level_picture.write
+
+    def record(picture, place, text, colour, *others, **options):
+        alone = Image.new("L", picture.size)
+        write(alone, place, text, "white", *others, **options)
+        inks.append(np.asarray(alone) > 0)
+
+    monkeypatch.setattr(level_picture, "write", record)
+    crowded = replace(
+        phantom_level(),
+        flags=(Flag("level_uncertain", ""),),
+        candidates=(Candidate(0, 0.6), Candidate(z_mm, 0.4)),
+        landmarks_z_mm={"the iliac crests": z_mm, "the sacrum": z_mm - 1},
+    )
+    drawn(tmp_path, phantom(), crowded)
+    assert len(inks) > 10 and np.sum(inks, 0).max() == 1
 
 
 def test_a_given_level_decodes_few_slices(tmp_path):

@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -88,6 +89,24 @@ def test_many_classes_are_numbered_where_they_lie(tmp_path):
     assert all(section.labels[int(y * 100), int(x * 100)] == int(text) for x, y, text in panel.numbers)
     draw_overlay(maps, tmp_path / "a.png")
     assert all(painted(tmp_path / "a.png", colour)[-900:].any() for colour in {colour for colour, _ in panel.key[-3:]})
+
+
+def test_corrected_labels_say_so():
+    maps = maps_of(disc_prediction())
+    titles = [tissues_panel(Section(replace(maps, corrected=corrected), 0)).title for corrected in (False, True)]
+    assert titles == ["Tissues", "Tissues, corrected by a reviewer"]
+
+
+def test_pictures_drawn_at_once_are_those_drawn_in_turn(tmp_path):
+    maps = maps_of(disc_prediction())
+
+    def draw(number):
+        draw_overlay(maps, tmp_path / f"{number}.png", title=f"picture {number % 3}")
+        return (tmp_path / f"{number}.png").read_bytes()
+
+    with ThreadPoolExecutor(3) as pool:
+        together = list(pool.map(draw, range(6)))
+    assert together == 2 * [draw(number) for number in range(3)]
 
 
 def test_layers_hold_the_borders_alone(tmp_path):

@@ -10,11 +10,12 @@ from segcert.errors import InputError
 from segcert.io.volume import Stack
 from segcert.tasks.body.level.chosen import CORRECT_IT
 from segcert.tasks.body.level.count import GUESS_STEP, count_vertebrae
-from segcert.tasks.body.level.doubts import reason_to_doubt
-from segcert.tasks.body.level.prior import LEVELS, guess_levels
+from segcert.tasks.body.level.direction import check_direction, fit_order
+from segcert.tasks.body.level.doubts import weigh_doubts
+from segcert.tasks.body.level.prior import guess_levels
 from segcert.tasks.body.level.spine import Spine, follow_spine
 from segcert.tasks.body.level.survey import STEP_MM, Survey, read_planes, spaced_indices, take_survey
-from segcert.tasks.body.level.vertebrae import TYPICAL_PITCH_MM, Chain, link_vertebrae, phase_features
+from segcert.tasks.body.level.vertebrae import Chain, find_chain
 from segcert.tasks.body.level.weights import Weights
 
 _BELOW_MM, _ABOVE_MM = 200, 240  # what is surveyed around a first guess in a long scan
@@ -61,12 +62,15 @@ def count_column(stack: Stack, weights: Weights) -> Column:
     spine = follow_spine(survey)
     if (spine.strength > _LEAST_STRENGTH).sum() * STEP_MM < _LEAST_SPINE_MM:
         raise InputError(f"No spine was found in the scan. If it does show L3, {CORRECT_IT}.")
-    chain = link_vertebrae(phase_features(survey, spine) @ weights.phase @ (1, 1j), survey.z_mm)
+    chain = find_chain(survey, spine, weights.phase)
     guesses = guess_levels(weights.network, survey.hu[::GUESS_STEP])
+    check_direction(survey, spine, chain, guesses, weights.phase)
     count = count_vertebrae(survey, spine, chain, guesses, weights)
-    ranks = np.argsort(-count.probabilities)[:3]
-    places, doubt = count.candidates[ranks].tolist(), reason_to_doubt(survey, chain, count)
-    return Column(survey, spine, chain, places, count.probabilities[ranks], doubt, count.landmarks_z_mm)
+    probabilities, doubt = weigh_doubts(survey, chain, count)
+    ranks = np.argsort(-probabilities)[:3]
+    return Column(
+        survey, spine, chain, count.candidates[ranks].tolist(), probabilities[ranks], doubt, count.landmarks_z_mm
+    )
 
 
 def _window(stack: Stack, weights: Weights) -> tuple[float, float]:
@@ -77,10 +81,7 @@ def _window(stack: Stack, weights: Weights) -> tuple[float, float]:
         return low, high
     indices = spaced_indices(stack.grid, max(_SAMPLE_STEP_MM, (high - low) / _MOST_SAMPLES))
     guesses, z_mm = guess_levels(weights.network, np.stack([*read_planes(stack, indices)])), slices_z[indices]
-    # Each slice is tried as L3, and judged by how well the others then follow in order.
-    scores = sum(
-        np.log(np.interp(3 + (z_mm - z) / TYPICAL_PITCH_MM, LEVELS, guess) + 0.01)
-        for z, guess in zip(z_mm, guesses, strict=True)
-    )
-    start = np.clip(z_mm[np.argmax(scores)] - _BELOW_MM, low, high - _BELOW_MM - _ABOVE_MM)
+    (upright, l3_mm), (swapped, mirrored_l3_mm) = fit_order(guesses, z_mm), fit_order(guesses, -z_mm)
+    wanted = l3_mm - _BELOW_MM if upright >= swapped else -mirrored_l3_mm - _ABOVE_MM
+    start = np.clip(wanted, low, high - _BELOW_MM - _ABOVE_MM)
     return start, start + _BELOW_MM + _ABOVE_MM

@@ -1,4 +1,4 @@
-"""The reasons for which a count is handed to a person."""
+"""The reasons to doubt a count. Each lowers its probability, which alone decides whether a person must look."""
 
 from __future__ import annotations
 
@@ -9,24 +9,44 @@ from segcert.tasks.body.level.count import CRESTS, Count
 from segcert.tasks.body.level.survey import Survey
 from segcert.tasks.body.level.vertebrae import CLEAR, Chain
 
-_SURE = 0.93
+_SURE = 0.9
+_MISCOUNTED = 0.2  # the most that one reason takes from the likeliest vertebra
 _DISSENT = 3.0  # how many times likelier a single cue must find another vertebra
 _WIDEST_STEP_MM = 16.5  # half a vertebra; beyond it one can be skipped unseen
 _MOST_PITCH_CHANGE = 1.25
 _LEAST_ADULT_PITCH_MM = 25
 
 
-def reason_to_doubt(survey: Survey, chain: Chain, count: Count) -> str | None:
-    """A clause that says why the likeliest candidate may not be L3, or `None`."""
-    best = int(count.probabilities.argmax())
-    place = int(count.candidates[best])
-    against = [name for name, cue in count.cues.items() if cue.max() - cue[best] > np.log(_DISSENT)]
-    if against:
-        return f"counting by {' and by '.join(against)} gives another vertebra"
-    if count.probabilities[best] < _SURE:
-        return f"its probability is only {count.probabilities[best]:.0%}"
+def weigh_doubts(survey: Survey, chain: Chain, count: Count) -> tuple[np.ndarray, str | None]:
+    """Each candidate's probability and, if the best is under `_SURE`, a clause that says why."""
+    probabilities = count.probabilities
+    best = int(probabilities.argmax())
 
-    # The count must run unbroken to L3 from T12 or from L4 at the crests.
+    def cede(share: float, rivals: np.ndarray) -> None:
+        """Gives a share of the best candidate's lead to its rivals, so that it stays the best."""
+        amount = share * (probabilities[best] - probabilities[rivals].max())
+        probabilities[best] -= amount
+        probabilities[rivals] += amount * probabilities[rivals] / probabilities[rivals].sum()
+
+    # A product lets the other cues outvote one, but in unusual anatomy they are wrong together.
+    against = []
+    for name, cue in count.cues.items():
+        dissent = np.exp(cue - cue[best]) / _DISSENT
+        if dissent.max() > 1:
+            cede(_MISCOUNTED * (1 - 1 / dissent.max()), dissent > 1)
+            against.append(name)
+    fault = _fault_of_route(survey, chain, count, int(count.candidates[best]))
+    if fault:
+        cede(_MISCOUNTED, np.abs(count.candidates - count.candidates[best]) == 1)
+    if probabilities[best] >= _SURE:
+        return probabilities, None
+    if against:
+        return probabilities, f"counting by {' and by '.join(against)} gives another vertebra"
+    return probabilities, fault or "what it is counted from is not clear"
+
+
+def _fault_of_route(survey: Survey, chain: Chain, count: Count, place: int) -> str | None:
+    """The count must run unbroken to L3 from T12, or from L4 at the crests."""
     last_rib_seen = bool(in_view(survey, np.array([chain.height(place - 3), chain.height(place - 2)])).all())
     routes = [(place - 3, place)] * last_rib_seen + [(place - 1, place + 1)] * (CRESTS in count.landmarks_z_mm)
     if not routes:

@@ -12,11 +12,12 @@ from segcert.flags import Flag
 from segcert.io.volume import Stack
 from segcert.tasks.body.level.chosen import CORRECT_IT, Candidate, Level, gap_flags
 from segcert.tasks.body.level.column import count_column
+from segcert.tasks.body.level.direction import HeadAndFeetSwapped
 from segcert.tasks.body.level.vertebrae import TYPICAL_PITCH_MM
 from segcert.tasks.body.level.weights import Weights, load_weights
 
 _SHORTEST_MM = 60
-_NEAR_END_MM = 4
+_NEAR_END_MM = 5  # a vertebra that the scan cuts off is placed by its neighbour, so no better than this
 _ERROR_MM = 3  # how far the finder's vertebrae typically lie from the true ones
 
 
@@ -24,7 +25,7 @@ def find_level(stack: Stack, *, weights: Weights | None = None) -> Level:
     """Counts the vertebrae, and gives the slice nearest to the middle of L3.
 
     Raises:
-        InputError: if the scan shows no spine, or does not reach L3.
+        InputError: if the scan shows no spine, does not reach L3, or has its head and feet swapped.
     """
     slices_z = stack.grid.z_mm
     low, high = float(slices_z.min()), float(slices_z.max())
@@ -47,8 +48,8 @@ def find_level(stack: Stack, *, weights: Weights | None = None) -> Level:
         )
         flags.append(Flag("level_uncertain", message))
     if beyond > -_NEAR_END_MM:
-        message = "The scan ends at or before the middle of L3, so the slice may lie off the middle of the body."
-        flags.append(Flag("level_at_edge", message, serious=beyond > _NEAR_END_MM))
+        message = "The scan ends near or before the middle of L3, so the slice may show only the end of its body."
+        flags.append(Flag("level_at_edge", message, serious=True))
     index = int(np.abs(slices_z - z_mm).argmin())
     return Level(
         index,
@@ -76,6 +77,8 @@ def name_level(stack: Stack, level: Level, *, weights: Weights | None = None) ->
         return level
     try:
         column = count_column(stack, weights or load_weights())
+    except HeadAndFeetSwapped as error:
+        return replace(level, flags=(*level.flags, Flag("head_feet_swapped", str(error), serious=True)))
     except InputError:
         return level
     level = replace(level, landmarks_z_mm=column.landmarks_z_mm, view=(column.survey, column.spine))

@@ -12,8 +12,9 @@ from scipy import ndimage
 
 from segcert.errors import InputError
 from segcert.flags import Flag
+from segcert.io.sources import blaming
 from segcert.io.volume import Grid, Stack
-from segcert.tasks.body.level.chosen import Level, gap_flags
+from segcert.tasks.body.level.chosen import CORRECT_IT, Level, gap_flags
 from segcert.tasks.body.level.finder import name_level
 from segcert.tasks.body.vertebra_schemes import VERTEBRA_SCHEMES, parse_vertebra_scheme
 
@@ -21,28 +22,31 @@ _USUAL_SCHEME = "totalsegmentator-v2"
 _L3_FILE = "vertebrae_L3.nii.gz"
 _FRONT_MM = 28  # this much of a vertebra's front is all body; the arch behind it hangs lower
 _TALLEST_BODY_MM, _SHORTEST_BODY_MM = 50, 18
+_LARGEST_BONE_MM = (80, 130, 130)  # tall, deep and wide, with all its processes
+_STRAY = 0.05  # of the largest piece
+_NAME_THE_SCHEME = f"name its numbering with `vertebra_scheme` ({', '.join(VERTEBRA_SCHEMES)})"
 
 
 def level_from_mask(stack: Stack, path: str | os.PathLike[str], scheme: str | None = None) -> Level:
-    """The middle of the L3 body in a binary mask, a multi-label file where L3 is 29, or TotalSegmentator's folder."""
-    from segcert.io.labels import read_mask
+    """The middle of the L3 body in a mask, checked against a count of the scan's vertebrae.
 
+    Args:
+        path: a binary mask, a multi-label file, or TotalSegmentator's folder.
+        scheme: the numbering of a multi-label file, one of `VERTEBRA_SCHEMES`. By default L3 is 29.
+    """
     file = Path(path, _L3_FILE) if Path(path).is_dir() else Path(path)
     grid = stack.grid
-    labels = read_mask(file, grid)
-    areas = _body_areas(labels, _label_of_l3(labels, file, scheme), grid)
-
+    mask, label = _read_l3(file, grid, parse_vertebra_scheme(scheme or _USUAL_SCHEME))
     order = np.argsort(grid.z_mm)
-    z_mm, areas = grid.z_mm[order], areas[order]
+    with blaming(file):
+        areas = _body_areas(grid.to_display(mask[order]), grid.take(order))
+
+    z_mm = grid.z_mm[order]
     ends = z_mm[0] - grid.lone_step_mm / 2, z_mm[-1] + grid.lone_step_mm / 2
     edges = np.r_[ends[0], (z_mm[1:] + z_mm[:-1]) / 2, ends[1]]
     first, last = np.flatnonzero(areas >= areas.max() / 2)[[0, -1]]
     low, high = float(edges[first]), float(edges[last + 1])
     middle = float(np.average(z_mm, weights=areas * np.diff(edges)))
-    if z_mm[last] - z_mm[first] > _TALLEST_BODY_MM:
-        raise InputError(
-            f"{file}: the mask is {high - low:.0f} mm tall, more than one vertebra. Give a mask of L3 alone."
-        )
 
     flags = list(gap_flags(grid, middle, (high - low) / 4))
     if first == 0 or last == len(z_mm) - 1:
@@ -53,29 +57,59 @@ def level_from_mask(stack: Stack, path: str | os.PathLike[str], scheme: str | No
         flags.append(Flag("level_uncertain", f"This may not be L3: the mask is named for {named[1]}."))
     index = int(order[np.abs(z_mm - middle).argmin()])
     level = Level(index, float(grid.z_mm[index]), "mask", tuple(flags), (low, high))
-    return name_level(stack, replace(level, vertebrae_z_mm={"L3": middle}, vertebra="L3"))
+    level = name_level(stack, replace(level, vertebrae_z_mm={"L3": middle}, vertebra="L3"))
+    if label is not None and level.vertebra != "L3":
+        # The same label is L3 in one numbering and T6 in another.
+        *others, not_l3 = level.flags
+        advice = f"Label {label} of the mask was taken for L3; if it is not, {_NAME_THE_SCHEME}."
+        level = replace(level, flags=(*others, replace(not_l3, message=f"{not_l3.message} {advice}")))
+    return level
 
 
-def _label_of_l3(labels: np.ndarray, file: Path, scheme: str | None) -> int:
-    label = VERTEBRA_SCHEMES[parse_vertebra_scheme(scheme or _USUAL_SCHEME)]
-    present = {int(value) for plane in labels for value in np.unique(plane[plane != 0])}
-    if label in present:
-        return label
-    if present in ({1}, {255}):
-        return present.pop()
-    found = f"has no label {label}, which is L3 in a multi-label file" if present else "is empty"
-    raise InputError(f"{file}: within the scan the mask {found}. The scan may not reach L3, or the mask is another's.")
+def _read_l3(file: Path, grid: Grid, scheme: str) -> tuple[np.ndarray, int | None]:
+    """The voxels of L3, and their label if the numbering chose it."""
+    from segcert.io.labels import read_mask
+
+    labels, label = read_mask(file, grid), VERTEBRA_SCHEMES[scheme]
+    if (mask := labels == label).any():
+        return mask, label
+    mask, highest = labels != 0, labels.max()
+    if highest in (1, 255) and np.array_equal(mask, labels == highest):
+        return mask, None
+    if mask.any():
+        raise InputError(
+            f"{file}: within the scan the mask has no label {label}, which is L3 in {scheme}. "
+            f"If the scan does reach L3, {_NAME_THE_SCHEME}."
+        )
+    raise InputError(f"{file}: within the scan the mask is empty. The scan may not reach L3, or the mask is another's.")
 
 
-def _body_areas(labels: np.ndarray, label: int, grid: Grid) -> np.ndarray:
-    """For each slice, the pixels of the vertebral body. Stray islands are left out."""
-    holding = np.flatnonzero([(plane == label).any() for plane in labels])
-    span = slice(holding[0], holding[-1] + 1)
-    mask = grid.to_display(labels[span] == label)
+def _body_areas(mask: np.ndarray, grid: Grid) -> np.ndarray:
+    """For each slice, from the feet up, the pixels of the vertebral body. Stray islands are left out."""
     (box,) = ndimage.find_objects(mask.view(np.uint8))
-    pieces, _ = ndimage.label(mask[box])
-    vertebra = pieces == np.bincount(pieces[pieces > 0]).argmax()
-    front = vertebra.any((0, 2)).argmax()
-    areas = np.zeros(len(labels))
-    areas[span] = vertebra[:, front : front + max(round(_FRONT_MM / grid.display_spacing_mm[0]), 1)].sum((1, 2))
+    pieces, _ = ndimage.label(mask[box], np.ones((3, 3, 3)))
+    sizes = np.bincount(pieces[pieces > 0])
+    pieces[(sizes < _STRAY * sizes.max())[pieces]] = 0
+    ((slices, rows, columns),) = ndimage.find_objects((pieces > 0).view(np.uint8))
+    row_mm, column_mm = grid.display_spacing_mm
+    # An arch may lie apart from its body, in thick slices or after surgery, so only the front must be one piece.
+    front = pieces[:, rows.start : rows.start + max(round(_FRONT_MM / row_mm), 1)]
+    areas = np.zeros(len(mask))
+    areas[box[0]] = np.count_nonzero(front, axis=(1, 2))
+
+    # Two vertebrae may touch at their joints; the disc between them still shows.
+    around = np.minimum(np.maximum.accumulate(areas), np.maximum.accumulate(areas[::-1])[::-1])
+    has_disc = ((around > areas.max() / 4) & (areas < around / 3)).any()
+    tall_mm = np.ptp(grid.z_mm[box[0]][slices])
+    extent_mm = tall_mm, (rows.stop - rows.start) * row_mm, (columns.stop - columns.start) * column_mm
+    if (
+        has_disc
+        or len(np.unique(front[front > 0])) > 1
+        or np.greater(extent_mm, _LARGEST_BONE_MM).any()
+        or np.ptp(grid.z_mm[areas >= areas.max() / 2]) > _TALLEST_BODY_MM
+    ):
+        raise InputError(
+            f"what it marks as L3 is more than one vertebra, or is none: it spans {tall_mm:.0f} mm along z. "
+            f"Correct the mask or {_NAME_THE_SCHEME}, or {CORRECT_IT}."
+        )
     return areas

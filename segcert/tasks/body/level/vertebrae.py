@@ -56,6 +56,10 @@ class Chain:
         return np.maximum(padded[1:], padded[:-1]) >= CLEAR
 
 
+def find_chain(survey: Survey, spine: Spine, phase_filter: np.ndarray) -> Chain:
+    return link_vertebrae(phase_features(survey, spine) @ phase_filter @ (1, 1j), survey.z_mm)
+
+
 def phase_features(survey: Survey, spine: Spine) -> np.ndarray:
     """(slice, feature): what changes along the spine within the length of a vertebra, left and right averaged."""
     hu = straighten(survey.hu, spine, _BACK_MM, _LEFT_MM, square=True)

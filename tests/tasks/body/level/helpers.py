@@ -17,6 +17,10 @@ def phantom_level():
     return find_level(phantom())
 
 
+def head_down(scan):
+    return replace(scan, voxels=scan.voxels[::-1])
+
+
 def between(scan, low, high):
     return scan.read(np.flatnonzero((scan.grid.z_mm >= low) & (scan.grid.z_mm <= high)))
 

@@ -4,6 +4,7 @@ import pytest
 from segcert.errors import InputError
 from segcert.io.volume import Grid, Volume
 from segcert.tasks.body.level import Level, level_at
+from segcert.tasks.body.level.chosen import gap_flags
 
 
 def scan_at(z_mm):
@@ -29,8 +30,8 @@ def test_only_a_single_slice_needs_no_height():
     ("resumes", "z_mm", "serious"), [(40, 25, [True]), (15, 12, [False]), (40, 9, []), (40, 4, [])]
 )
 def test_gaps(resumes, z_mm, serious):
-    level = level_at(scan_at([0, 3, 6, 9, resumes, resumes + 3, resumes + 6]), z_mm)
-    assert [flag.serious for flag in level.flags] == serious
+    flags = gap_flags(scan_at([0, 3, 6, 9, resumes, resumes + 3, resumes + 6]).grid, z_mm)
+    assert [flag.serious for flag in flags] == serious
 
 
 def test_body_indices_run_from_the_feet_up():

@@ -7,10 +7,10 @@ from scipy import ndimage
 
 from segcert.errors import InputError
 from segcert.io.volume import Grid, Volume
-from segcert.tasks.body.level import find_level
+from segcert.tasks.body.level import find_level, level_at, name_level
 from segcert.tasks.body.scan import open_scan, read_scan
 from segcert.training.phantom_scan_bones import VERTEBRAE_Z_MM
-from tests.tasks.body.level.helpers import Watched, between, phantom, phantom_level, serious_codes
+from tests.tasks.body.level.helpers import Watched, between, head_down, phantom, phantom_level, serious_codes
 
 
 def test_names_every_vertebra_of_the_phantom():
@@ -81,18 +81,75 @@ def test_a_short_stack_gives_its_middle_for_review():
 
 
 def test_with_nothing_to_count_from_the_case_is_for_review():
-    assert serious_codes(find_level(between(phantom(), -30, 66))) == ["level_uncertain"]
+    level = find_level(between(phantom(), -30, 66))
+    assert serious_codes(level) == ["level_uncertain"]
+    assert level.candidates[0].probability <= 0.8 and level.candidates[1].probability > 0.1
 
 
-def test_six_lumbar_vertebrae_set_the_ribs_against_the_pelvis():
+def six_lumbar_vertebrae():
     scan = phantom()
     z_mm = scan.grid.z_mm
     voxels = np.concatenate([scan.voxels[z_mm < 18], scan.voxels[z_mm >= -18]])
-    level = find_level(Volume(voxels, Grid.axial(voxels.shape, (3, 1, 1), first_z_mm=z_mm[0])))
+    return Volume(voxels, Grid.axial(voxels.shape, (3, 1, 1), first_z_mm=z_mm[0]))
+
+
+def test_six_lumbar_vertebrae_set_the_ribs_against_the_pelvis():
+    level = find_level(six_lumbar_vertebrae())
     (flag,) = level.flags
     assert (flag.code, flag.serious) == ("level_uncertain", True)
     assert sorted(candidate.z_mm for candidate in level.candidates[:2]) == pytest.approx([0, 36], abs=4)
     assert f"z = {level.candidates[1].z_mm:.0f} mm" in flag.message
+    assert f"{level.candidates[0].probability:.0%}" in flag.message
+    assert level.candidates[0].probability < 0.9 and level.mcc < 0.96
+    assert "`z`" not in flag.message and "report.html" in flag.message
+
+
+@pytest.mark.parametrize(
+    ("z_mm", "vertebra", "words"),
+    [
+        (0, "L3", None),
+        (-12, "L3", None),
+        (VERTEBRAE_Z_MM["L1"], "L1", "at L1, not L3"),
+        (VERTEBRAE_Z_MM["L4"] + 9, "L4", "at L4, not L3"),
+    ],
+)
+def test_a_given_height_is_named(z_mm, vertebra, words):
+    given = level_at(phantom(), z_mm)
+    level = name_level(phantom(), given)
+    assert (level.index, level.source, level.to_json()["vertebra"]) == (given.index, "given", vertebra)
+    assert level.view and level.vertebrae_z_mm == phantom_level().vertebrae_z_mm
+    assert serious_codes(level) == (["not_l3"] if words else [])
+    for flag in level.flags:
+        assert words in flag.message and f"z = {level.vertebrae_z_mm['L3']:.0f} mm" in flag.message
+
+
+def test_a_given_height_in_a_scan_that_misses_l3():
+    chest = between(phantom(), 45, 180)
+    level = name_level(chest, level_at(chest, VERTEBRAE_Z_MM["T12"]))
+    assert (level.vertebra, serious_codes(level)) == ("T12", ["not_l3"])
+    assert "outside the scan" in level.flags[0].message
+
+
+def test_a_given_height_in_the_runner_up_settles_a_doubtful_count():
+    scan = six_lumbar_vertebrae()
+    levels = [name_level(scan, level_at(scan, z_mm)) for z_mm in (0, 36, 72)]
+    assert [serious_codes(level) for level in levels] == [[], [], ["not_l3"]]
+    assert [level.vertebrae_z_mm["L3"] for level in levels[:2]] == pytest.approx([0, 36], abs=4)
+
+
+@pytest.mark.parametrize("slices", [5, 20])
+def test_a_height_in_a_scan_that_cannot_be_counted_has_no_name(slices):
+    scan = Volume(np.zeros((slices, 64, 64), np.int16), Grid.axial((slices, 64, 64), (5, 4, 4)))
+    level = name_level(scan, level_at(scan, 10))
+    assert (level.vertebra, level.flags) == (None, ())
+
+
+@pytest.mark.parametrize(("low", "high"), [(-400, 400), (-135, 180), (-30, 90)])
+def test_head_and_feet_swapped(low, high):
+    stack = Watched(head_down(phantom()), np.arange(low, high, 3.0))
+    with pytest.raises(InputError, match="Head and feet seem swapped"):
+        find_level(stack)
+    assert serious_codes(name_level(stack, level_at(stack, 45))) == ["head_feet_swapped"]
 
 
 def test_a_gap_at_l3_is_flagged():
@@ -100,8 +157,9 @@ def test_a_gap_at_l3_is_flagged():
     assert "gap_at_level" in serious_codes(find_level(scan.read(np.flatnonzero(np.abs(scan.grid.z_mm) > 8))))
 
 
-def test_a_scan_that_stops_short_of_the_middle_of_l3_is_flagged():
-    assert "level_at_edge" in serious_codes(find_level(between(phantom(), 9, 180)))
+@pytest.mark.parametrize("low", [0, 9])
+def test_a_scan_that_stops_at_or_before_the_middle_of_l3_is_flagged(low):
+    assert "level_at_edge" in serious_codes(find_level(between(phantom(), low, 180)))
 
 
 @pytest.mark.parametrize("name", ["colono", "hcc011", "panc2", "upper_cptac"])
@@ -113,6 +171,13 @@ def test_real_scans_with_the_bundled_weights(shared_data, name):
             find_level(scan)
     else:
         assert endplates[0] < find_level(scan).z_mm < endplates[1]
+
+
+def test_a_real_chest_that_shows_only_the_top_of_l3(shared_data):
+    scan = read_scan(shared_data / "chest" / "lidc0001.nii.gz")
+    assert "level_at_edge" in serious_codes(find_level(scan))
+    with pytest.raises(InputError, match="swapped"):
+        find_level(head_down(scan))
 
 
 def test_a_real_series_with_uneven_steps(real_series):
