@@ -13,12 +13,12 @@ from pathlib import Path
 import numpy as np
 import torch
 from scipy import ndimage, stats
+from segcert.tasks.body.confidence import case_confidence
+from segcert.tasks.body.ranges import area_range_cm2
 from torch.nn import functional
 
 from segcert import Grid, Segmenter, Volume, border_threshold, find_borders, mcc
 from segcert.evaluation import scores
-from segcert.tasks.body.confidence import case_confidence
-from segcert.tasks.body.ranges import area_range_cm2
 from segcert.tasks.body.tissues import MUSCLE, SAT, TISSUE_NAMES, VAT
 from segcert.training import body_stresses, scanner_stresses
 from segcert.training.labelled_slice import LabelledSlice, one_hot

@@ -1,21 +1,20 @@
-"""The `segcert` command. Each subcommand is a file here, which imports anything heavy only when it runs."""
+"""The `segcert` command. Each subcommand imports anything heavy only when it runs."""
 
 from __future__ import annotations
 
 import io
+import logging
 import sys
 from collections.abc import Sequence
-from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer.main import get_command
 
 from segcert import __version__
-from segcert.cli.spelling import as_options
+from segcert.cli import demo, evaluate, inspect, overlay, segmenting, train
+from segcert.cli.spelling import Echo, as_options
 from segcert.errors import InputError
-
-_COMMANDS = ("demo", "infer", "maps", "inspect", "overlay", "train", "evaluate")
 
 app = typer.Typer(
     name="segcert",
@@ -43,8 +42,18 @@ def _common_options(
     pass
 
 
-for _name in _COMMANDS:
-    app.command(_name)(getattr(import_module(f"segcert.cli.{_name}"), _name))
+_COMMANDS: dict[str, Any] = {
+    "demo": demo.demo,
+    "infer": segmenting.infer,
+    "predict": segmenting.predict,
+    "maps": segmenting.maps,
+    "inspect": inspect.inspect,
+    "overlay": overlay.overlay,
+    "train": train.train,
+    "evaluate": evaluate.evaluate,
+}
+for _name, _function in _COMMANDS.items():
+    app.command(_name)(_function)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -52,24 +61,32 @@ def main(arguments: Sequence[str] | None = None) -> int:
     words = [str(word) for word in (sys.argv[1:] if arguments is None else arguments)]
     debug = "--debug" in words
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # a name that the terminal cannot show is no reason to fail
+        sys.stdout.reconfigure(errors="replace")  # A name that the terminal cannot show is no reason to fail.
+    group: Any = get_command(app)
+    command = next((group.commands[word] for word in words if word in group.commands), group)
+    log, echo = logging.getLogger("segcert"), Echo(command)
+    level = log.level
+    log.addHandler(echo)
+    log.setLevel(logging.DEBUG if debug else logging.INFO)
     try:
-        app([word for word in words if word != "--debug"], prog_name="segcert", obj={"debug": debug})
+        group([word for word in words if word != "--debug"], prog_name="segcert")
     except SystemExit as stop:
         return int(stop.code or 0)
     except Exception as error:
         if debug:
             sys.excepthook(type(error), error, error.__traceback__)
-        if isinstance(error, InputError):
-            command = get_command(app).commands[next(word for word in words if word in _COMMANDS)]  # type: ignore[attr-defined]
-            typer.echo(f"Error: {as_options(str(error), command)}", err=True)
-            return 2
-        if isinstance(error, OSError):
-            where = f"{error.filename}: " if error.filename else ""
-            typer.echo(f"Error: {where}{error.strerror or error}. Put that right and run the command again.", err=True)
-            return 2
-        typer.echo(
-            f"Error: {type(error).__name__}: {error}\nThis is a fault in segcert; --debug shows where.", err=True
-        )
-        return 1
+        typer.echo(f"Error: {as_options(_explain(error), command)}", err=True)
+        return 2 if isinstance(error, InputError | OSError) else 1
+    finally:
+        log.removeHandler(echo)
+        log.setLevel(level)
     return 0
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, InputError):
+        return str(error)
+    if isinstance(error, OSError):
+        where = f"{error.filename}: " if error.filename else ""
+        return f"{where}{error.strerror or error}. Put that right and run the command again."
+    return f"{type(error).__name__}: {error}\nThis is a fault in segcert; --debug shows where."

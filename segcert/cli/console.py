@@ -1,107 +1,113 @@
-"""What `infer` and `demo` show while they run, and when they are done."""
+"""What `infer`, `predict`, `maps` and `demo` show while they run, and when they are done."""
 
 from __future__ import annotations
 
+import sys
 import time
 from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 import typer
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from segcert.cli.spelling import as_options, printable
 from segcert.errors import InputError
-from segcert.study.job import Outcome
-from segcert.study.run import Listener, Study, StudySummary
+from segcert.study.command_options import RunOptions
+from segcert.study.run import RunSummary, run_cases
+from segcert.study.work import Listener
 
 _LOG_EVERY_S = 30
 _CASES_FOR_AN_ESTIMATE = 10
-_MOST_CASES_LISTED = 10
+_MOST_LISTED = 10
 
 
-def run_and_report(study: Study, *, debug: bool) -> None:
-    """Runs a study under a progress bar, prints what came of it, and exits with its status if that is not 0."""
-    columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
-    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-    progress = Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal, speed_estimate_period=600
-    )
+def run_and_report(context: typer.Context, inputs: Sequence[Path], out: Path, options: RunOptions) -> None:
+    """Runs the cases, prints what came of them, and exits with the run's status if that is not 0."""
     try:
-        with progress:
-            summary = study.run(_Display(progress, debug))
+        with _Display(context.command) as display:
+            summary = run_cases(inputs, out, options, display)
     except KeyboardInterrupt:
         typer.echo("Stopped. Finished cases are kept, and the same command carries on from here.", err=True)
         raise typer.Exit(130) from None
     except OSError as error:
-        problem = f"{error.filename or study.out}: {error.strerror or error}"
+        problem = f"{error.filename or out}: {error.strerror or error}"
         raise InputError(f"{problem}. Put that right, and the same command carries on from here.") from error
-    _print_summary(study, summary)
-    if any(row["status"] == "failed" for row in summary.rows):
+    names = set(summary.names)
+    rows = [row for row in summary.rows if row["case"] in names]
+    _print_summary(out, rows, summary)
+    if any(row["status"] == "failed" or "redo_failed" in row["flags"] for row in rows):
         raise typer.Exit(2 if summary.nothing_usable else 1)
 
 
-class _Display(Listener):
-    def __init__(self, progress: Progress, debug: bool) -> None:
-        self._progress, self._debug = progress, debug
-        self._task = progress.add_task("Looking at files", total=None)
-        self._logged_at = time.monotonic()
+class _Display(Listener, ExitStack):
+    """A progress bar on a terminal, and a line now and then in a log file."""
+
+    def __init__(self, command: Any) -> None:
+        super().__init__()
+        self._command, self._bar = command, None
+        self.planned(0)
+        if sys.stderr.isatty():
+            from rich.console import Console
+            from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+            columns = "{task.description}", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+            console = Console(stderr=True, highlight=False, soft_wrap=True)
+            self._bar = self.enter_context(
+                Progress(*columns, console=console, transient=True, speed_estimate_period=600)
+            )
+            self._task = self._bar.add_task("Looking at files", total=None)
 
     def saw_file(self) -> None:
-        self._progress.advance(self._task)
+        if self._bar:
+            self._bar.advance(self._task)
 
     def planned(self, cases: int) -> None:
-        self._progress.reset(self._task, description="Segmenting", total=cases)
+        self._total, self._done = cases, 0
+        self._started_at = self._logged_at = time.monotonic()
+        if self._bar:
+            self._bar.reset(self._task, description="Segmenting", total=cases)
 
-    def finished(self, outcome: Outcome) -> None:
-        self._progress.advance(self._task)
-        if error := outcome.result.get("error"):
-            if self._debug:
-                self._progress.console.print(outcome.traceback)
-            self._say(f"Failed: {outcome.result['case']}: {error}")
-        task = self._progress.tasks[0]
-        # A log file gets a line now and then in place of the bar.
-        is_due = time.monotonic() - self._logged_at > _LOG_EVERY_S and task.completed >= _CASES_FOR_AN_ESTIMATE
-        if self._progress.disable and is_due and task.time_remaining:
-            self._logged_at = time.monotonic()
-            self._say(
-                f"{task.completed:.0f} of {task.total} cases done, about {task.time_remaining / 60:.1f} min left."
-            )
+    def finished(self) -> None:
+        self._done, now = self._done + 1, time.monotonic()
+        self.saw_file()
+        if not self._bar and now - self._logged_at > _LOG_EVERY_S and self._done >= _CASES_FOR_AN_ESTIMATE:
+            self._logged_at, minutes = now, (now - self._started_at) * (self._total / self._done - 1) / 60
+            typer.echo(f"{self._done} of {self._total} cases done, about {minutes:.1f} min left.", err=True)
 
-    def warn(self, message: str) -> None:
-        self._say(f"Warning: {message}")
-
-    def _say(self, message: str) -> None:
-        self._progress.console.print(printable(message))
+    def reword(self, message: str) -> str:
+        return as_options(message, self._command)
 
 
-def _print_summary(study: Study, summary: StudySummary) -> None:
-    rows, counts = summary.rows, Counter(row["status"] for row in summary.rows)
+def _print_summary(out: Path, rows: list[dict[str, Any]], summary: RunSummary) -> None:
+    counts = Counter(row["status"] for row in rows)
     if counts["failed"] == len(rows) == 1:
         return
-    if len(rows) <= _MOST_CASES_LISTED:
-        for row in rows:
-            typer.echo(printable(_describe(row)))
-    kept = len(rows) - summary.segmented
+    for row in rows if len(rows) <= _MOST_LISTED else ():
+        typer.echo(printable(_describe(row)))
+    kept, others = len(rows) - summary.segmented, len(summary.rows) - len(rows)
     typer.echo(
         f"{len(rows)} case{'s' * (len(rows) > 1)}: {counts['ok']} ok, {counts['review']} to review, "
         f"{counts['failed']} failed" + (f" ({kept} up to date already)." if kept else ".")
     )
-    typer.echo(f"Table:   {study.out / 'cases.csv'}\nReview:  {study.out / 'report.html'}")
-    if len(rows) == 1:
-        typer.echo(f"Picture: {study.out / rows[0]['case'] / 'overlay.png'}")
+    typer.echo(f"Table:   {out / 'cases.csv'}" + (f" (with {others} more from earlier runs)" if others else ""))
+    typer.echo(f"Review:  {out / 'report.html'}")
+    if len(rows) == 1 and (picture := out / rows[0]["case"] / "overlay.png").exists():
+        typer.echo(f"Picture: {picture}")
+    if summary.key:
+        typer.echo(f"Key:     {summary.key} (it identifies patients, so do not pass it on)")
 
 
 def _describe(row: dict[str, Any]) -> str:
     parts = [row["status"] + (f" ({row['flags']})" if row["flags"] else "")]
-    if row["level_z_mm"] is not None:
+    if row.get("level_z_mm") is not None:
         parts.append(f"z = {row['level_z_mm']:g} mm")
-    ending, unit = ("_volume_cm3", "cm3") if row["level_method"] == "all_slices" else ("_area_cm2", "cm2")
-    sizes = [f"{name.removesuffix(ending)} {size:.1f}" for name, size in row.items() if name.endswith(ending) and size]
-    if sizes:
-        parts.append(f"{', '.join(sizes[:_MOST_CASES_LISTED])} {unit}")
+    for ending, unit in (("_area_cm2", "cm2"), ("_volume_cm3", "cm3")):
+        sizes = [
+            f"{name.removesuffix(ending)} {size:.1f}" for name, size in row.items() if name.endswith(ending) and size
+        ]
+        if sizes:
+            parts.append(f"{', '.join(sizes[:_MOST_LISTED])} {unit}")
+            break
     return f"{row['case']}: {'; '.join(parts)}"
-
-
-def printable(text: str) -> str:
-    """Text from a header or a file's name must not steer the terminal."""
-    return "".join(character if character.isprintable() else "?" for character in text)

@@ -14,9 +14,9 @@ def demo(
 ) -> None:
     """Write a phantom as a DICOM series, run infer on it, and say where the picture is."""
     from segcert.cli.console import run_and_report
-    from segcert.study.run import Study
+    from segcert.study.command_options import InferOptions
     from segcert.training.demo_scan import write_demo_scan
 
     scan = write_demo_scan(out)
     typer.echo(f"Scan:    {scan} (a computer-made phantom)")
-    run_and_report(Study(inputs=[scan], out=out), debug=context.obj["debug"])
+    run_and_report(context, [scan], out, InferOptions())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -50,3 +50,30 @@ class Slab:
             for name, values in least.items():
                 np.copyto(values, getattr(channel, name), where=weaker)
         return cls(Summary(labels=labels, runner_up=rival, **least), image, channels=channels, **more)
+
+    def __len__(self) -> int:
+        return len(self.summary.labels)
+
+    def __getitem__(self, part: slice) -> Slab:
+        return _combine(lambda arrays: arrays[0][..., part, :, :], [self])
+
+    @staticmethod
+    def join(slabs: Sequence[Slab]) -> Slab:
+        return _combine(lambda arrays: np.concatenate(arrays, axis=-3), slabs) if len(slabs) > 1 else slabs[0]
+
+
+def _combine(merge: Callable[[Sequence[np.ndarray]], np.ndarray], slabs: Sequence[Slab]) -> Slab:
+    """A slab each of whose arrays is `merge` of the same array of `slabs`."""
+
+    def summary(parts: Iterable[Summary]) -> Summary:
+        return Summary(*map(merge, zip(*parts, strict=True)))
+
+    first = slabs[0]
+    return Slab(
+        summary(slab.summary for slab in slabs),
+        None if first.image is None else merge([np.asarray(slab.image) for slab in slabs]),
+        {name: merge([slab.extra[name] for slab in slabs]) for name in first.extra},
+        [merge(votes) for votes in zip(*(slab.votes for slab in slabs), strict=True)],
+        tuple(dict.fromkeys(flag for slab in slabs for flag in slab.flags)),
+        {name: summary(slab.channels[name] for slab in slabs) for name in first.channels},
+    )

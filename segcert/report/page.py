@@ -14,21 +14,23 @@ from jinja2 import Environment, PackageLoader
 from segcert import __version__
 from segcert.report.colours import BORDER_COLOUR, DOUBT_COLOUR, class_colours, printed_name
 from segcert.report.files import LAYERS_FILE, replacing
+from segcert.result import Result
 
 PAGE_FILE = "report.html"
 _STATUS_ORDER = ("failed", "review", "ok")
 _PICTURES = {"overlay": "overlay.png", "level": "level.png", "layers": LAYERS_FILE}
-_TISSUE_FIELDS = ("area_cm2", "area_low_cm2", "area_high_cm2", "mean_hu", "index", "volume_cm3")
+_TISSUE_FIELDS = ("area_cm2", "area_low_cm2", "area_high_cm2", "mean_hu", "index", "volume_cm3", "lower_bound")
 
 
-def write_report(out: Path, results: Iterable[Mapping[str, Any]]) -> Path:
+def write_report(out: Path, results: Iterable[Result]) -> Path:
     """Writes `out/report.html` for the cases whose folders will lie beside it. `results` is read once."""
     tissues: dict[str, dict[str, str]] = {}
-    cases = []
+    cases, command = [], "infer"
     for result in results:
         cases.append(_case(result))
+        command = result.command
         if any(name not in tissues for name in cases[-1]["tissues"]):
-            names = result.get("class_names") or ["", *cases[-1]["tissues"]]
+            names = result.class_names or ["", *cases[-1]["tissues"]]
             colours = dict(zip(names, class_colours(names), strict=True))
             for name in cases[-1]["tissues"]:
                 tissues.setdefault(name, {"name": name, "title": printed_name(name), "colour": colours.get(name, "")})
@@ -37,7 +39,7 @@ def write_report(out: Path, results: Iterable[Mapping[str, Any]]) -> Path:
     environment = Environment(loader=PackageLoader("segcert.report"), autoescape=True)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     page = environment.get_template("page.html").render(
-        study={"cases": cases, "tissues": list(tissues.values())},
+        study={"cases": cases, "tissues": list(tissues.values()), "command": command},
         version=__version__,
         border_colour=BORDER_COLOUR,
         doubt_colour=DOUBT_COLOUR,
@@ -54,54 +56,56 @@ def _trust(case: Mapping[str, Any]) -> tuple[int, float, str]:
     return kind, -math.inf if case["confidence"] is None else case["confidence"], case["name"]
 
 
-def _case(result: Mapping[str, Any]) -> dict[str, Any]:
-    level, review, files = result.get("level") or {}, result.get("review") or {}, result.get("files") or {}
-    corrected_z = _number(review.get("corrected_z_mm"))
-    other_z = {"Runner-up": level.get("runner_up_z_mm"), **(level.get("vertebrae_z_mm") or {})}
+def _case(result: Result) -> dict[str, Any]:
+    level, review = result.level, result.review
+    other_z = {"Runner-up": level.runner_up_z_mm, **level.vertebrae_z_mm}
     return {
-        "name": result["case"],
-        "id": result.get("result_id") or "",
-        "folder": quote(os.fsencode(result["case"]), safe=""),
-        "pictures": {kind: name for kind, name in _PICTURES.items() if name in files},
-        "status": result["status"],
-        "error": result.get("error"),
-        "corrected": bool(result.get("corrected")),
-        "confidence": _number(result.get("confidence")),
-        "flags": [[flag["code"], flag["message"], bool(flag.get("serious"))] for flag in result.get("flags", [])],
+        "name": result.case,
+        "id": result.result_id or "",
+        "folder": quote(os.fsencode(result.case), safe=""),
+        "pictures": {kind: name for kind, name in _PICTURES.items() if name in result.files},
+        "status": result.status,
+        "error": result.error,
+        "corrected": result.corrected,
+        "confidence": result.confidence,
+        "flags": [[flag.code, flag.message, flag.serious] for flag in result.flags],
         "otherZ": [(name, z) for name, z in other_z.items() if z is not None],
         "tissues": {
-            name: {field: value for field in _TISSUE_FIELDS if (value := _number(numbers.get(field))) is not None}
-            for name, numbers in (result.get("tissues") or {}).items()
+            name: {
+                field: value
+                for field in _TISSUE_FIELDS
+                if (value := getattr(tissue, field)) is not None and value is not False
+            }
+            for name, tissue in result.tissues.items()
         },
         "facts": _facts(result),
         "taken": {
-            "decision": review.get("decision") or "",
-            "note": review.get("note") or "",
-            "z": "" if corrected_z is None else str(corrected_z),
+            "decision": review.decision or "",
+            "note": review.note,
+            "z": "" if review.corrected_z_mm is None else str(review.corrected_z_mm),
+            "at": review.marked_at or "",
         },
     }
 
 
-def _facts(result: Mapping[str, Any]) -> list[tuple[str, str]]:
-    level, patient, series = (result.get(key) or {} for key in ("level", "patient", "series"))
+def _facts(result: Result) -> list[tuple[str, str]]:
+    level, patient, series, verdicts = result.level, result.patient, result.series, result.verdicts
     facts = [
-        ("Patient ID", patient.get("PatientID"), "{}"),
-        ("Study date", patient.get("StudyDate"), "{}"),
-        ("Sex", patient.get("sex"), "{}"),
-        ("Height", patient.get("height_m"), "{:.2f} m"),
-        ("BMI", patient.get("bmi"), "{:.1f}"),
-        ("Sarcopenia", result.get("sarcopenia"), "{} ({cutoffs})"),
-        ("Low attenuation", result.get("low_attenuation"), "{} ({cutoffs})"),
-        ("Level z", level.get("z_mm"), "{:g} mm"),
-        ("Level from", (level.get("method") or "").replace("_", " "), "{}"),
-        ("Series", series.get("series_number"), "{}"),
-        ("Thickness", series.get("slice_thickness_mm"), "{:g} mm"),
-        ("kVp", series.get("kvp"), "{:g}"),
-        ("Contrast", {True: "yes", False: "no", None: None}[series.get("contrast")], "{}"),
+        ("Patient ID", patient.patient_id, "{}"),
+        ("Study date", patient.study_date, "{}"),
+        ("Sex", patient.sex, "{}"),
+        ("Height", patient.height_m, "{:.2f} m"),
+        ("BMI", patient.bmi, "{:.1f}"),
+        ("Sarcopenia", verdicts and verdicts.sarcopenia, "{} ({cutoffs})"),
+        ("Low attenuation", verdicts and verdicts.low_attenuation, "{} ({cutoffs})"),
+        ("No verdict", (verdicts and result.status != "failed" and verdicts.no_verdict) or None, "{}"),
+        ("Level z", level.z_mm, "{:g} mm"),
+        ("Vertebra", level.vertebra, "{}"),
+        ("Level from", (level.method or "").replace("_", " "), "{}"),
+        ("Series", series.series_number, "{}"),
+        ("Thickness", series.slice_thickness_mm, "{:g} mm"),
+        ("kVp", series.kvp, "{:g}"),
+        ("Contrast", {True: "yes", False: "no", None: None}[series.contrast], "{}"),
     ]
-    cutoffs = result.get("cutoffs")
+    cutoffs = verdicts and verdicts.cutoffs
     return [(name, form.format(value, cutoffs=cutoffs)) for name, value, form in facts if value not in (None, "")]
-
-
-def _number(value: Any) -> float | None:
-    return None if value is None or not math.isfinite(value) else round(float(value), 6)

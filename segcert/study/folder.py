@@ -16,17 +16,29 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
+from pydantic import Field
 
 from segcert.errors import InputError
-from segcert.result import FORMAT_VERSION, RESULT_FILE, Result, read_record, read_result, write_record
-
-__all__ = ["OutputFolder", "is_unchanged", "is_whole", "read_result", "resized_files"]
+from segcert.result import (
+    FORMAT_VERSION,
+    RESULT_FILE,
+    FileEntry,
+    Record,
+    Result,
+    find_result,
+    read_record,
+    write_record,
+)
 
 _LOCK, _WORK, _TABLES_RECORD = ".segcert.lock", ".segcert-work", ".segcert.json"
 _BLOCK_BYTES = 2**20
+
+
+class _TablesRecord(Record):
+    format_version: int = FORMAT_VERSION
+    files: dict[str, FileEntry] = Field(default_factory=dict)
 
 
 class OutputFolder:
@@ -78,9 +90,9 @@ class OutputFolder:
 
     def commit(self, folder: Path, result: Result) -> None:
         """Adds `result.json` to a staged folder, and puts that in the place of the case's folder."""
-        result["files"] = _list_files(folder)
+        result.files = _list_files(folder)
         write_record(folder / RESULT_FILE, result)
-        target, old = self.path / result["case"], self._old / result["case"]
+        target, old = self.path / result.case, self._old / result.case
         if target.is_symlink() or target.is_file():
             _set_aside(target)
         if target.exists():
@@ -93,9 +105,19 @@ class OutputFolder:
         with self.staging() as folder:
             self.commit(folder, result)
 
+    def remove(self, name: str) -> None:
+        """Deletes what segcert wrote of a case. Anything else, such as marks, stays in `<name>.removed`."""
+        _retire(self.path / name, kept := free_name(self.path / f"{name}.removed"))
+        with suppress(OSError):
+            kept.rmdir()
+
+    def tables(self) -> dict[str, FileEntry]:
+        """The tables that segcert wrote last. They stay listed while a run has them removed."""
+        return _TablesRecord.model_validate(read_record(self.path / _TABLES_RECORD) or {}).files
+
     def commit_tables(self, folder: Path | None) -> None:
-        """Replaces the files that describe the whole run with those in a staged folder, or with none."""
-        ours = (read_record(self.path / _TABLES_RECORD) or {}).get("files", {})
+        """Replaces the files that describe the whole folder with those in a staged folder, or with none."""
+        ours = self.tables()
         files = _list_files(folder) if folder else {}
         for name in filter(lambda name: Path(name).name == name, {*ours, *files}):
             if is_unchanged(self.path / name, ours):
@@ -104,11 +126,11 @@ class OutputFolder:
             elif (self.path / name).exists():
                 _set_aside(self.path / name)
         if folder:
-            self.write_record(self.path / _TABLES_RECORD, {"format_version": FORMAT_VERSION, "files": files})
+            self.write_record(self.path / _TABLES_RECORD, _TablesRecord(files=files))
             for name in files:
                 (folder / name).replace(self.path / name)
 
-    def write_record(self, path: Path, record: dict[str, Any]) -> None:
+    def write_record(self, path: Path, record: Record) -> None:
         """Replaces a JSON file in one step."""
         staged = self.work_folder / uuid.uuid4().hex
         write_record(staged, record)
@@ -126,58 +148,54 @@ class OutputFolder:
 
 def is_whole(case_folder: Path, result: Result) -> bool:
     """Whether every file that `result` lists is there and not cut short. One that someone has edited still counts."""
+    sizes = {case_folder / name: entry.bytes for name, entry in result.files.items()}
     try:
-        for path in resized_files(case_folder, result):
+        for path in (path for path, size in sizes.items() if path.stat().st_size != size):
             with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
                 if not sum(map(len, iter(partial(file.read, _BLOCK_BYTES), b""))):
                     return False
     except (OSError, EOFError, zlib.error):
         return False
-    return bool(result.get("files"))
-
-
-def resized_files(case_folder: Path, result: Result) -> list[Path]:
-    """The files whose size is no longer what segcert wrote: a check that is quick enough for every run."""
-    sizes = {case_folder / name: entry["bytes"] for name, entry in result.get("files", {}).items()}
-    return [path for path, size in sizes.items() if not path.is_file() or path.stat().st_size != size]
+    return bool(result.files)
 
 
 def _retire(old: Path, target: Path) -> None:
     """Deletes what segcert wrote in `old`, and moves everything else to `target`."""
-    result = read_result(old)
+    result = find_result(old)
+    target.mkdir(exist_ok=True)
     for path in list(old.iterdir()):
         if result and path.name == RESULT_FILE:
             continue  # goes last, since a second attempt needs its list
-        if result and is_unchanged(path, result.get("files", {})):
+        if result and is_unchanged(path, result.files):
             path.unlink()
         else:
-            path.rename(_free_name(target / path.name))
+            path.rename(free_name(target / path.name))
     (old / RESULT_FILE).unlink(missing_ok=True)
     old.rmdir()
 
 
-def _list_files(folder: Path) -> dict[str, dict[str, int]]:
+def _list_files(folder: Path) -> dict[str, FileEntry]:
     return {path.name: _entry(path) for path in sorted(folder.iterdir()) if path.is_file()}
 
 
-def _entry(path: Path) -> dict[str, int]:
+def _entry(path: Path) -> FileEntry:
     checksum = 0
     with path.open("rb") as file:
         while block := file.read(_BLOCK_BYTES):
             checksum = zlib.crc32(block, checksum)
-        return {"bytes": file.tell(), "crc32": checksum}
+        return FileEntry(bytes=file.tell(), crc32=checksum)
 
 
-def is_unchanged(path: Path, files: Mapping[str, Any]) -> bool:
+def is_unchanged(path: Path, files: Mapping[str, FileEntry]) -> bool:
     """Whether a record's `files` list `path`, and it is still as segcert wrote it."""
     return path.name in files and path.is_file() and _entry(path) == files[path.name]
 
 
 def _set_aside(path: Path) -> None:
-    path.rename(_free_name(path))
+    path.rename(free_name(path))
 
 
-def _free_name(path: Path) -> Path:
+def free_name(path: Path) -> Path:
     """`path` if nothing is there, or else `labels.kept1.nii.gz` for `labels.nii.gz`."""
     stem, dot, extensions = path.name.partition(".")
     names = (path.with_name(f"{stem}.kept{n}{dot}{extensions}") if n else path for n in count())

@@ -2,240 +2,168 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
-from collections.abc import Generator, Sequence
-from contextlib import closing
-from dataclasses import dataclass, field
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from segcert import __version__
 from segcert.errors import InputError
-from segcert.io.cases import Case, find_cases
-from segcert.io.images import IMAGE_SUFFIXES
-from segcert.io.naming import file_stem
 from segcert.models.model_files import model_sha256
-from segcert.result import RESULT_FILE, read_result
-from segcert.study.cluster import run_on_dask
-from segcert.study.corrections import keep_correction, match_masks
-from segcert.study.folder import OutputFolder, is_whole, resized_files
-from segcert.study.job import Job, Outcome, run_job
-from segcert.study.patients import read_patients
-from segcert.study.reviews import Marks, keep_review, read_reviews
-from segcert.study.settings import Settings
-from segcert.study.study_tables import TableOptions, write_tables
-from segcert.study.workers import Crash, run_here, run_on_workers
+from segcert.study.command_options import InferOptions, ModelOptions, RunOptions
+from segcert.study.enrolment import Member, enter, name_members, recognise
+from segcert.study.folder import OutputFolder
+from segcert.study.identity import Secrets
+from segcert.study.input_cases import find_input_cases
+from segcert.study.key import Key, beside
+from segcert.study.patient_facts import join_visits, read_sheet, take_sheet
+from segcert.study.register import Register
+from segcert.study.reviewing import Reviewing
+from segcert.study.study_rules import check_all_given, keep_table, rules_of, what_is_out_of_date
+from segcert.study.study_tables import SCORES_FILE, XLSX_FILE, Row, case_row, folder_results, write_tables
+from segcert.study.work import Listener, Work
 
-
-class Listener:
-    """Hears how a run is going. This one keeps quiet."""
-
-    def saw_file(self) -> None: ...
-
-    def planned(self, cases: int) -> None: ...
-
-    def finished(self, outcome: Outcome) -> None: ...
-
-    def warn(self, message: str) -> None: ...
+_log = logging.getLogger(__name__)
+_MOST_LISTED = 10
 
 
 @dataclass(frozen=True)
-class StudySummary:
-    """The rows of cases.csv, how many cases needed work, and whether no input could even be opened."""
+class RunSummary:
+    """What came of a run.
 
-    rows: list[dict[str, Any]]
+    Attributes:
+        rows: those of cases.csv, which covers the whole folder.
+        names: the cases whose inputs were given.
+        segmented: how many of them needed work.
+        nothing_usable: no input could even be opened.
+        key: where identities were written, if any were.
+    """
+
+    rows: list[Row]
+    names: list[str]
     segmented: int
     nothing_usable: bool
+    key: Path | None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Study:
-    """A run of `infer`. `review` and `labels` hand back a reviewer's marks; `workers=0` starts no other process."""
+def run_cases(inputs: Sequence[Path], out: Path, options: RunOptions, listener: Listener) -> RunSummary:
+    sha256 = model_sha256(options.model) if isinstance(options, ModelOptions) else None
+    cases, unread = find_input_cases(inputs, options, [out, beside(out, "dicom")], listener.saw_file)
+    members, secrets, rules = [Member(case) for case in cases], Secrets(cases), rules_of(options, sha256)
 
-    inputs: Sequence[Path]
-    out: Path
-    settings: Settings = field(default_factory=Settings)
-    tables: TableOptions = field(default_factory=TableOptions)
-    review: Path | None = None
-    labels: Sequence[Path] = ()
-    label_scheme: str | None = None
-    workers: int = 1
-    scheduler: str | None = None
+    def warn(message: str) -> None:
+        _log.warning("%s", secrets.removed_from(message))
 
-    def run(self, listener: Listener | None = None) -> StudySummary:
-        listener = listener or Listener()
-        model = model_sha256(self.settings.model)
-        cases = self._cases(listener)
+    key = Key(out, options.pseudonyms)
+    with OutputFolder(out) as output:
+        register = _open_register(out, options)
+        before = register.model_copy(deep=True)
+        outdated = None if options.upgrade else what_is_out_of_date(register, rules, options)
+        _remember(register, options)
+        recognise(members, out, register, key, options)
+        removed = _to_remove(options, register, members, key, warn)
+        name_members(members, out, register, secrets, frozen=bool(outdated))
+        _check_inputs_stay(members, out)
+        if not outdated:
+            check_all_given(out, register, rules, options, {*removed, *(member.known_as for member in members)})
+        for name in removed:
+            del register.cases[name]
+        for member in members:
+            enter(member, register, key, no_identifiers=options.no_identifiers)
+
         # Whatever the user typed is checked before anything is written.
-        patients = read_patients(self.tables.patients, cases, listener.warn) if self.tables.patients else {}
-        reviews = read_reviews(self.review, cases, listener.warn) if self.review else {}
-        masks = match_masks(self.labels, cases, listener.warn)
-        with OutputFolder(self.out) as output:
-            work = _Work(self, output, model, listener, only_case=len(cases) == 1)
-            later = [case for case in cases if case.name in masks and not work.take_mask(case, masks[case.name])]
-            for name, marks in reviews.items():
-                keep_review(output, name, marks)
-            work.bring_up_to_date(cases)
-            # Masks and decisions for cases that had no result until now.
-            faults = work.take_late_masks([(case, masks[case.name]) for case in later])
-            for name, marks in reviews.items():
-                keep_review(output, name, marks)
-            rows = write_tables(output, cases, patients, self.tables)
-            if faults:
-                raise faults[0]
-            _mention_what_the_tables_leave_out(output.path, cases, listener)
-        return StudySummary(rows, len(work.done), len(work.unusable) == len(cases))
+        work = Work(output, register, key, options, members, sha256, secrets, listener)
+        take_sheet(register, read_sheet(options, register, members, key, warn), members)
+        reviewing = Reviewing(work, warn)
+        extras = _extra_tables(output, options)
+        join_visits(register, key)
+        if outdated:
+            _refuse_new_work(out, work, reviewing, outdated)
+            warn(f"{out} was begun with an earlier segcert: {outdated}. Its numbers stay; `upgrade` redoes them.")
+        else:
+            if register.rules not in (None, rules):
+                keep_table(out, is_private=any(member.is_private for member in members))
+            register.rules, register.own_model = rules, isinstance(options, ModelOptions) and options.model is None
+        for name in removed:
+            output.remove(name)
+        work.begin(frozen=bool(outdated))
 
-    def _cases(self, listener: Listener) -> list[Case]:
-        masks = [path for path in (self.settings.vertebrae, *self.labels) if path]
-        found = find_cases(self.inputs, skip=[self.out, *masks], progress=listener.saw_file)
-        cases = _only_scans(found, self.inputs, masks)
-        if self.settings.vertebrae and self.settings.vertebrae.is_file() and len(cases) > 1:
-            raise InputError(
-                f"{self.settings.vertebrae}: one mask cannot serve {len(cases)} cases. "
-                "Give `vertebrae` a folder with a mask or a folder named after each case."
-            )
-        out, names = self.out.resolve(), {case.name for case in cases}
-        for path in (Path(case.path).resolve() for case in cases):
-            if path != out and path.is_relative_to(out) and (name := path.relative_to(out).parts[0]) in names:
-                raise InputError(
-                    f"{self.out / name}: holds input, and would get that case's results. Choose another `out`."
-                )
-        return cases
-
-
-@dataclass
-class _Work:
-    study: Study
-    output: OutputFolder
-    model_sha256: str
-    listener: Listener
-    only_case: bool
-    done: set[str] = field(default_factory=set)
-    unusable: set[str] = field(default_factory=set)
-
-    def take_mask(self, case: Case, path: Path) -> bool:
-        """Keeps a corrected mask. False means that the case needs a result first, for the mask to be checked on."""
-        folder = self.output.path / case.name
-        result = read_result(folder)
-        if result is None or result.get("command") != "infer" or not is_whole(folder, result):
-            return False
         try:
-            keep_correction(self.output, result, path, self.study.label_scheme)
-        except InputError:
-            if self._is_current(self._job(case)):
-                raise
-            return False
-        return True
+            faults = reviewing.around(lambda some: None if outdated else work.bring_up_to_date(some))
+        finally:
+            work.save()
+        is_as_it_was = _patients(before) == _patients(register) and not (reviewing.changed or options.no_identifiers)
+        if outdated and is_as_it_was and all((out / name).exists() for name in ("cases.csv", "report.html", *extras)):
+            rows = [case_row(result) for result in folder_results(output, register)]
+        else:
+            if outdated and not (out / "cases.before-upgrade.csv").exists() and not options.no_identifiers:
+                keep_table(out, is_private=False)
+            rows = write_tables(output, register, extras, with_ids=not options.no_identifiers)
+    for path, why in list(unread.items())[:_MOST_LISTED]:
+        warn(f"{path}: passed over, though it may hold a scan ({why}).")
+    if len(unread) > _MOST_LISTED:
+        warn(f"{len(unread) - _MOST_LISTED} more such files were passed over. `segcert inspect` lists them.")
+    if faults:
+        raise faults[0]
+    has_key = any(member.is_private for member in members)
+    names = sorted(member.name for member in members)
+    return RunSummary(rows, names, len(work.done), len(work.unusable) == len(members), key.path if has_key else None)
 
-    def take_late_masks(self, masks: Sequence[tuple[Case, Path]]) -> list[InputError]:
-        """Keeps and measures the masks that fit, and gives the faults of the others."""
-        taken, faults = [], []
-        for case, path in masks:
-            try:
-                if self.take_mask(case, path):
-                    taken.append(case)
-                else:
-                    self.listener.warn(f"{path}: not used, since {case.name} failed.")
-            except InputError as fault:
-                faults.append(fault)
-        self.bring_up_to_date(taken)
-        return faults
 
-    def bring_up_to_date(self, cases: Sequence[Case]) -> None:
-        jobs = [job for job in map(self._job, cases) if not self._is_current(job)]
-        if not jobs:
-            return
-        self.listener.planned(len(jobs))
-        with closing(self._execute(jobs)) as outcomes:
-            for job, outcome in outcomes:
-                if isinstance(outcome, Crash):
-                    problem = f"its worker crashed ({outcome.cause}). A file may be damaged, or memory too short."
-                    outcome = Outcome(job.failure(f"{job.case.path}: {problem}"))
-                if not self.done:
-                    self.output.commit_tables(None)  # if this run is cut short, the old ones must not pass for its own
-                if outcome.folder:
-                    self.output.commit(outcome.folder, outcome.result)
-                else:
-                    self.output.commit_failure(outcome.result)
-                self.done.add(job.case.name)
-                if outcome.was_unusable:
-                    self.unusable.add(job.case.name)
-                self.listener.finished(outcome)
+def _open_register(out: Path, options: RunOptions) -> Register:
+    register = Register.read(out)
+    if register.command not in (None, options.command) and any(out.glob("*/result.json")):
+        raise InputError(f"{out}: it holds results of `segcert {register.command}`. Choose another `out`.")
+    register.command = options.command
+    return register
 
-    def _execute(self, jobs: list[Job]) -> Generator[tuple[Job, Outcome | Crash]]:
-        if self.study.scheduler:
-            return run_on_dask(run_job, jobs, self.study.scheduler, self.listener.warn)
-        if self.study.workers == 0 or self.only_case:
-            return run_here(run_job, jobs)
-        return run_on_workers(run_job, jobs, self.study.workers)
 
-    def _job(self, case: Case) -> Job:
-        folder = self.output.path.resolve() / case.name
-        marks, vertebrae = Marks.read(folder), self._vertebrae(case)
-        facts = {
-            "version": __version__,
-            "case": (Path(case.path).name, case.fingerprint),
-            "model": self.model_sha256,
-            "options": self.study.settings.affecting_results(),
-            "vertebrae": self.study.settings.vertebrae and _listing(vertebrae),
-            "marks": (marks.corrected_z_mm, marks.z_for(case), marks.mask_file, marks.ct_id),
-        }
-        return Job(
-            case=case,
-            settings=self.study.settings,
-            model_sha256=self.model_sha256,
-            vertebrae=vertebrae,
-            marks=marks,
-            key=hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:32],
-            case_folder=folder,
-            work_folder=self.output.work_folder,
+def _remember(register: Register, options: RunOptions) -> None:
+    """These last until they are given otherwise, so that running one case again does not change the others."""
+    register.pseudonyms = bool(options.pseudonyms) or (register.pseudonyms and not options.identifiers)
+    register.identifiers = options.identifiers or (
+        register.identifiers and not (options.no_identifiers or register.pseudonyms)
+    )
+    if isinstance(options, InferOptions):
+        register.cutoffs = options.cutoffs or register.cutoffs
+
+
+def _extra_tables(output: OutputFolder, options: RunOptions) -> list[str]:
+    asked = {XLSX_FILE: options.xlsx, SCORES_FILE: options.bc_scores if isinstance(options, InferOptions) else False}
+    return [name for name, wanted in asked.items() if (name in output.tables() if wanted is None else wanted)]
+
+
+def _patients(register: Register) -> object:
+    facts = {
+        name: (one.patient.sex, one.patient.height_m, one.patient.weight_kg) for name, one in register.cases.items()
+    }
+    return register.cutoffs, facts
+
+
+def _to_remove(
+    options: RunOptions, register: Register, members: Sequence[Member], key: Key, warn: Callable[[str], None]
+) -> list[str]:
+    codes = {key.get(name, "original_name"): name for name in register.cases}
+    names = [name if name in register.cases else codes.get(name) for name in options.remove]
+    if None in names:
+        warn(f"{names.count(None)} of the cases to `remove` are not in the folder.")
+    if back := {member.known_as for member in members} & set(filter(None, names)):
+        raise InputError(
+            f"{min(map(str, back))}: its scan is among the inputs, so it would come back. Leave that out too."
         )
-
-    def _is_current(self, job: Job) -> bool:
-        """A failed case never is, since its cause may have passed."""
-        result = read_result(job.case_folder)
-        return result is not None and result.get("key") == job.key and is_whole(job.case_folder, result)
-
-    def _vertebrae(self, case: Case) -> Path | None:
-        """The case's own mask or folder of masks, within what `vertebrae` names."""
-        given = self.study.settings.vertebrae
-        if given is None:
-            return None
-        named = (given / f"{case.name}{suffix}" for suffix in (*IMAGE_SUFFIXES, ""))
-        return next((path for path in named if path.exists()), given if self.only_case else None)
+    return sorted(set(filter(None, names)))
 
 
-def _only_scans(cases: Sequence[Case], inputs: Sequence[Path], masks: Sequence[Path]) -> list[Case]:
-    """Leaves out what lies in an input folder and only passes for a scan: a given mask, or the image of a .tag file."""
-    named, given_masks = ({path.resolve() for path in paths} for paths in (inputs, masks))
-    scans = []
-    for case in cases:
-        path = Path(case.path).resolve()
-        is_ours = path.name == "ct.dcm" and path.name in (read_result(path.parent) or {}).get("files", {})
-        if path in named or not (is_ours or path in given_masks):
-            scans.append(case)
-        elif path in given_masks and case.name != file_stem(path.name):
-            raise InputError(f"{path}: lies among the scans, and has the name of one. Move it to a folder of its own.")
-    if not scans:
-        raise InputError(f"{inputs[0]}: holds only masks or results. Give the scans as the input.")
-    return scans
+def _check_inputs_stay(members: Sequence[Member], out: Path) -> None:
+    out, names = out.resolve(), {member.name for member in members}
+    for path in (Path(member.case.path).resolve() for member in members):
+        if path != out and path.is_relative_to(out) and (name := path.relative_to(out).parts[0]) in names:
+            raise InputError(f"{out / name}: holds input, and would get that case's results. Choose another `out`.")
 
 
-def _listing(path: Path | None) -> list[tuple[str, int, int]]:
-    files = [] if path is None else sorted(path.iterdir()) if path.is_dir() else [path]
-    return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()]
-
-
-def _mention_what_the_tables_leave_out(out: Path, cases: Sequence[Case], listener: Listener) -> None:
-    for case in cases:
-        for path in resized_files(out / case.name, read_result(out / case.name) or {}):
-            if path.name == "labels.nii.gz":
-                listener.warn(f"{path} was edited, but the tables hold the earlier numbers. Give it with `labels`.")
-    others = sorted({path.parent.name for path in out.glob(f"*/{RESULT_FILE}")} - {case.name for case in cases})
-    if others:
-        listener.warn(
-            f"{out} also holds results whose input was not given this time ({len(others)}, such as {others[0]}). "
-            "They are left as they are, and are not in the tables."
+def _refuse_new_work(out: Path, work: Work, reviewing: Reviewing, outdated: str) -> None:
+    needing = reviewing.needing_work() | {one.name for one in work.members if not work.is_as_begun(one)}
+    if needing or work.options.pseudonyms:
+        raise InputError(
+            f"{out}: {len(needing) or 'its'} case(s) need segmenting, but since the folder was begun {outdated}. "
+            "Give `upgrade` to redo the whole folder, keeping its marks, or choose another `out`."
         )

@@ -1,140 +1,135 @@
-"""The files that describe a whole run: cases.csv, its other forms, and the review page."""
+"""The files that describe a whole folder: cases.csv, its other forms, and the review page."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
-from pathlib import Path
+import math
+from collections.abc import Collection, Iterator
 from typing import Any
 
-from segcert.errors import InputError
-from segcert.flags import Flag
-from segcert.io.cases import Case
 from segcert.io.tables import write_csv, write_xlsx
-from segcert.result import Result, read_result
+from segcert.report.page import write_report
+from segcert.result import Result, Tissue, find_result
+from segcert.study.annotated import annotate
 from segcert.study.folder import OutputFolder
-from segcert.study.patients import Patient
-from segcert.study.reviews import Marks
-from segcert.tasks.body.cutoffs import CUTOFFS, is_under
+from segcert.study.register import Register
 from segcert.tasks.body.tissues import TISSUE_NAMES
+from segcert.tasks.body.verdicts import why_not_comparable
 
-_MEASURES = ("area_cm2", "area_low_cm2", "area_high_cm2", "mean_hu", "index")
-_MOSAMATIC_TISSUES = ("muscle", "vat", "sat")
-_MOSAMATIC_MEASURES = {"area": "area_cm2", "idx": "index", "ra": "mean_hu"}
-_NO_PATIENT_ROW = Flag("no_patient_row", "The patients table has no row for this case.")
-_REJECTED = Flag("rejected", "A reviewer rejected this result.")
+XLSX_FILE, SCORES_FILE = "cases.xlsx", "bc_scores.csv"
+_AT_A_LEVEL = ("area_cm2", "area_low_cm2", "area_high_cm2", "mean_hu", "index")
+_OF_A_STRUCTURE = ("voxels", "area_cm2", "volume_cm3", "mean_hu", "mean_mcc", "confidence", "pairwise_dice")
+_SCORES = {
+    f"{tissue}_{ending}": f"{tissue}_{measure}"
+    for tissue in ("muscle", "vat", "sat")
+    for ending, measure in {"area": "area_cm2", "idx": "index", "ra": "mean_hu"}.items()
+}
 
-
-@dataclass(frozen=True, kw_only=True)
-class TableOptions:
-    """The options of `infer` that change only the run's tables, so that no case is segmented again for them."""
-
-    patients: Path | None = None
-    cutoffs: str = "martin2013"
-    identifiers: bool = True
-    xlsx: bool = False
-    bc_scores: bool = False
-
-    def __post_init__(self) -> None:
-        if self.cutoffs not in CUTOFFS:
-            raise InputError(f"There are no cut-offs named {self.cutoffs!r}. Choose from {', '.join(CUTOFFS)}.")
+Row = dict[str, Any]
 
 
-def write_tables(
-    output: OutputFolder, cases: Sequence[Case], patients: Mapping[str, Patient], options: TableOptions
-) -> list[dict[str, Any]]:
-    """Writes the tables and the page from the cases' folders, and gives the rows of cases.csv."""
-    from segcert.report.page import write_report
+def write_tables(output: OutputFolder, register: Register, extras: Collection[str], *, with_ids: bool) -> list[Row]:
+    """Writes the tables and the page from every case's folder, and gives the rows of cases.csv."""
+    rows: list[Row] = []
+    scores: list[Row] = []
+    structures: list[Row] = []
 
-    def records() -> Iterator[Result]:
-        return (_record(output.path / case.name, case, patients.get(case.name), options) for case in cases)
+    def results() -> Iterator[Result]:
+        for result in folder_results(output, register):
+            if result.has_flag("out_of_date"):
+                result.tissues, result.confidence = {}, None
+            if not with_ids:
+                result.patient.patient_id = result.patient.study_date = None
+            rows.append(row := case_row(result, with_ids=with_ids))
+            entry = register.cases[result.case]
+            # Mosamatic's table has no status, so it holds numbers only where a verdict could be given.
+            is_sound = not why_not_comparable(result, is_child=entry.child_by_header or entry.child_by_sheet)
+            numbers = {name: row.get(source) for name, source in _SCORES.items() if is_sound}
+            scores.append({"file": entry.file or result.case, **numbers})
+            if result.command != "infer":
+                structures.extend(_structure_rows(result))
+            yield result
 
-    rows = [_row(record) for record in records()]
-    # A failed case has no tissues, so the fullest row has the model's.
-    columns = list(max(rows, key=lambda row: (row["status"] != "failed", len(row))))
     with output.staging() as folder:
+        write_report(folder, results())
+        columns = _columns(rows)
         write_csv(folder / "cases.csv", rows, columns)
-        if options.xlsx:
-            write_xlsx(folder / "cases.xlsx", rows, columns)
-        if options.bc_scores:
-            _write_bc_scores(folder / "bc_scores.csv", cases, rows)
-        write_report(folder, records())
+        if XLSX_FILE in extras:
+            write_xlsx(folder / XLSX_FILE, rows, columns)
+        if SCORES_FILE in extras:
+            write_csv(folder / SCORES_FILE, scores, ["file", *_SCORES], separator=";")
+        if register.command != "infer":
+            structures.sort(key=lambda row: math.inf if row["confidence"] is None else row["confidence"])
+            write_csv(folder / "structures.csv", structures, ["case", "structure", "label", "status", *_OF_A_STRUCTURE])
         output.commit_tables(folder)
     return rows
 
 
-def _record(folder: Path, case: Case, patient: Patient | None, options: TableOptions) -> Result:
-    """A case's result, with all that follows from the patients table and the reviewer's marks."""
-    record = read_result(folder)
-    if record is None:
-        raise InputError(f"{folder}: its result.json went missing during the run. Run the same command again.")
-    record["review"] = Marks.read(folder).about(record)
-    if record["review"]["decision"] == "rejected" and record["status"] != "failed":
-        record["status"] = "review"
-        record["flags"].append(asdict(_REJECTED))
-    if patient is None and options.patients:
-        record["flags"].append(asdict(_NO_PATIENT_ROW))
-    patient = patient or Patient()
-    identifiers = {"PatientID": case.patient_id, "StudyDate": case.study_date} if options.identifiers else {}
-    record["patient"] = {**identifiers, **asdict(patient), "bmi": patient.bmi}
-    for tissue in record.get("tissues", {}).values():
-        tissue["index"] = patient.index(tissue["area_cm2"])
-
-    muscle, cutoffs = record.get("tissues", {}).get("muscle", {}), CUTOFFS[options.cutoffs]
-    ends = ("area_cm2", "area_cm2") if muscle.get("area_low_cm2") is None else ("area_low_cm2", "area_high_cm2")
-    low, high = (patient.index(muscle.get(end)) for end in ends)
-    # The cut-offs are for L3, so they do not apply to the mean of a whole scan, which has no area.
-    mean_hu = None if muscle.get("area_cm2") is None else muscle["mean_hu"]
-    index_cutoff, hu_cutoff = cutoffs.muscle_index(patient.sex, patient.bmi), cutoffs.muscle_hu(patient.bmi)
-    return record | {
-        "cutoffs": options.cutoffs,
-        "sarcopenia": is_under(low, high, index_cutoff),
-        "sarcopenia_cutoff": index_cutoff,
-        "low_attenuation": is_under(mean_hu, mean_hu, hu_cutoff),
-        "low_attenuation_cutoff": hu_cutoff,
-    }
+def folder_results(output: OutputFolder, register: Register) -> Iterator[Result]:
+    for name in sorted(register.cases):
+        if result := find_result(output.path / name):
+            yield annotate(result, output.path / name, register)
 
 
-def _row(record: Result) -> dict[str, Any]:
-    level, series, review = record.get("level", {}), record.get("series", {}), record["review"]
+def _columns(rows: list[Row]) -> list[str]:
+    """A failed case has no tissues, so the fullest row has the model's."""
+    measured = [row for row in rows if row["status"] != "failed"] or rows
+    return list(dict.fromkeys(name for row in sorted(measured, key=len, reverse=True) for name in row))
+
+
+def _structure_rows(result: Result) -> list[Row]:
+    return [
+        {"case": result.case, "structure": name, "status": result.status, **tissue.model_dump()}
+        for name, tissue in result.tissues.items()
+    ]
+
+
+def case_row(result: Result, *, with_ids: bool = True) -> Row:
     row = {
-        "case": record["case"],
-        "status": record["status"],
-        "flags": " ".join(dict.fromkeys(flag["code"] for flag in record["flags"])),
-        "confidence": record.get("confidence"),
-        "level_z_mm": None if level.get("method") == "all_slices" else level.get("z_mm"),
-        **{f"level_{name}": level.get(name) for name in ("method", "mcc", "slices")},
+        "case": result.case,
+        "status": result.status,
+        "flags": " ".join(dict.fromkeys(flag.code for flag in result.flags)),
+        "confidence": result.confidence,
     }
-    for name, tissue in (record.get("tissues") or {name: {} for name in TISSUE_NAMES[1:]}).items():
-        measures = [*_MEASURES, *(["volume_cm3"] if "volume_cm3" in tissue else [])]
-        row |= {f"{name}_{measure}": tissue.get(measure) for measure in measures}
-    verdicts = ("sarcopenia", "sarcopenia_cutoff", "low_attenuation", "low_attenuation_cutoff", "cutoffs")
+    row |= _level_cells(result, with_ids) if result.command == "infer" else _structure_cells(result)
     return row | {
-        **{name: record[name] for name in verdicts},
-        **record["patient"],
-        **{name: series.get(name) for name in ("series_uid", "slice_thickness_mm", "kvp")},
-        "contrast": _yes_or_no(series.get("contrast")),
-        "corrected": _yes_or_no(record.get("corrected")),
-        "decision": review["decision"],
-        "note": review["note"],
-        "error": record.get("error"),
+        "corrected": None if result.status == "failed" else _yes_or_no(result.corrected),
+        "decision": result.review.decision,
+        "note": result.review.note,
+        "error": result.error,
+    }
+
+
+def _structure_cells(result: Result) -> Row:
+    borders = result.borders
+    row = {"border_voxels": borders and borders.voxels, "doubt_voxels": borders and borders.doubt_voxels}
+    for name, tissue in result.tissues.items():
+        row |= {f"{name}_{key}": value for key in _OF_A_STRUCTURE if (value := getattr(tissue, key)) is not None}
+    return row
+
+
+def _level_cells(result: Result, with_ids: bool) -> Row:
+    level, series, patient = result.level, result.series, result.patient
+    row = {
+        "level_z_mm": None if level.method == "all_slices" else level.z_mm,
+        "level_method": level.method,
+        "level_mcc": level.mcc,
+        "level_slices": level.slices,
+    }
+    for name, tissue in (result.tissues or dict.fromkeys(TISSUE_NAMES[1:], Tissue(label=0))).items():
+        measures = [*_AT_A_LEVEL, *(["volume_cm3"] if tissue.volume_cm3 is not None else [])]
+        row |= {f"{name}_{measure}": getattr(tissue, measure) for measure in measures}
+    return row | {
+        "lower_bounds": " ".join(name for name, tissue in result.tissues.items() if tissue.lower_bound),
+        "area_rule": result.area_rule,
+        "level": level.vertebra if level.method != "all_slices" else None,
+        **(result.verdicts.model_dump() if result.verdicts else {}),
+        **({"PatientID": patient.patient_id, "StudyDate": patient.study_date} if with_ids else {}),
+        "patient": patient.code,
+        **patient.model_dump(include={"day", "sex", "height_m", "weight_kg", "bmi"}),
+        **series.model_dump(include={"series_uid", "slice_thickness_mm", "kvp"}),
+        "contrast": _yes_or_no(series.contrast),
     }
 
 
 def _yes_or_no(value: bool | None) -> str | None:
     return None if value is None else "yes" if value else "no"
-
-
-def _write_bc_scores(path: Path, cases: Sequence[Case], rows: Sequence[Mapping[str, Any]]) -> None:
-    """Mosamatic's table. It has no status, so a failed or rejected case has a row without numbers."""
-    sources = {
-        f"{tissue}_{ending}": f"{tissue}_{measure}"
-        for tissue in _MOSAMATIC_TISSUES
-        for ending, measure in _MOSAMATIC_MEASURES.items()
-    }
-    scores = []
-    for case, row in zip(cases, rows, strict=True):
-        file = Path(case.path).name
-        numbers = {} if row["decision"] == "rejected" else {name: row.get(source) for name, source in sources.items()}
-        scores.append({"file": file if file.startswith(f"{case.name}.") else case.name, **numbers})
-    write_csv(path, scores, ["file", *sources], separator=";")

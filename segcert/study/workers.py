@@ -1,115 +1,123 @@
-"""Runs jobs in worker processes on this machine, so that a crash costs only the job that caused it."""
+"""Runs jobs in worker processes on this machine, so that a crash or a hang costs only the job that caused it."""
 
 from __future__ import annotations
 
+import logging
 import multiprocessing
 import os
-import signal
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from contextlib import suppress
+from concurrent.futures import FIRST_COMPLETED, Future, TimeoutError, wait
 from dataclasses import dataclass
-from multiprocessing.connection import Connection, wait
+from itertools import count
+from multiprocessing.context import SpawnContext, SpawnProcess
+from types import ModuleType
 from typing import Any, TypeVar
 
 JobT = TypeVar("JobT")
-_THREADS_VARIABLE = "OMP_NUM_THREADS"
+_NUMBER = "SEGCERT_WORKER"
 
 
 @dataclass(frozen=True)
 class Crash:
-    """Stands for the outcome of a job whose worker died each time that it was tried."""
+    """Stands for the outcome of a job that its worker did not finish."""
 
-    cause: str
+    problem: str
+
+    @classmethod
+    def died(cls, how: object) -> Crash:
+        return cls(f"its worker crashed ({how}). A file may be damaged, or memory too short.")
+
+    @classmethod
+    def hung(cls, seconds: float) -> Crash:
+        return cls(f"it was stopped after {seconds:g} s. If it only needs longer, raise `timeout`.")
 
 
-def run_here(function: Callable[[JobT], Any], jobs: Iterable[JobT]) -> Generator[tuple[JobT, Any]]:
-    """Yields each job with its outcome, without another process."""
-    for job in jobs:
-        yield job, function(job)
-
-
-def run_on_workers(function: Callable[[JobT], Any], jobs: Iterable[JobT], workers: int) -> Generator[tuple[JobT, Any]]:
+def run_on_workers(
+    function: Callable[[JobT], Any], jobs: Iterable[JobT], workers: int, timeout_s: float
+) -> Generator[tuple[JobT, Any]]:
     """Yields each job with its outcome or a `Crash`, as they finish. What `function` raises is raised here.
 
-    A job is tried twice, since its first worker may have been killed for another's use of memory.
+    After a crash a job is tried once more, since its worker may have been killed for another's use of memory.
     """
+    from pebble import ProcessExpired, ProcessPool
+
     waiting = deque((job, False) for job in jobs)
-    workers = min(workers, len(waiting))
-    threads = max(1, _usable_cores() // max(workers, 1))
-    busy: dict[Any, tuple[_Worker, JobT, bool]] = {}
-
-    def give_next_job(worker: _Worker | None) -> None:
-        if waiting:
-            worker = worker or _Worker(function, threads)
-            job, is_retry = waiting.popleft()
-            busy[worker.pipe] = worker, job, is_retry
-            with suppress(ConnectionError):  # a dead worker shows when its answer is read
-                worker.pipe.send(job)
-        elif worker:
-            worker.stop()
-
+    workers = max(min(workers, len(waiting)), 1)
+    settings = max(1, _usable_cores() // workers), logging.getLogger("segcert").getEffectiveLevel()
+    context: Any = _Context()
+    pool = ProcessPool(workers, initializer=_start_worker, initargs=settings, context=context)
+    running: dict[Future, tuple[JobT, bool]] = {}
     try:
-        for _ in range(workers):
-            give_next_job(None)
-        while busy:
-            worker, job, is_retry = busy.pop(wait(list(busy))[0])
-            try:
-                outcome = worker.pipe.recv()
-            except (EOFError, OSError):
-                crash = Crash(worker.stop())
-                if not is_retry:
+        while waiting or running:
+            while waiting and len(running) < 2 * workers:
+                job, is_retry = waiting.popleft()
+                running[pool.schedule(function, [job], timeout=timeout_s)] = job, is_retry
+            # Windows delivers Ctrl-C only between waits.
+            for future in wait(running, timeout=1, return_when=FIRST_COMPLETED).done:
+                job, is_retry = running.pop(future)
+                error = future.exception()
+                if isinstance(error, ProcessExpired) and not is_retry:
                     waiting.appendleft((job, True))
-                give_next_job(None)
-                if is_retry:
-                    yield job, crash
-                continue
-            if isinstance(outcome, Exception):
-                worker.stop()
-                raise outcome
-            give_next_job(worker)
-            yield job, outcome
+                elif isinstance(error, ProcessExpired):
+                    yield (
+                        job,
+                        Crash.died(f"signal {-error.exitcode}" if error.exitcode < 0 else f"status {error.exitcode}"),
+                    )
+                else:
+                    yield job, Crash.hung(timeout_s) if isinstance(error, TimeoutError) else future.result()
     finally:
-        for worker, _job, _is_retry in busy.values():
-            worker.stop()
+        pool.stop()
+        pool.join()
 
 
-class _Worker:
-    def __init__(self, function: Callable[[Any], Any], threads: int) -> None:
-        context = multiprocessing.get_context("spawn")  # a forked process cannot use CUDA
-        self.pipe, far_end = context.Pipe()
-        self._process = context.Process(target=_serve, args=(function, far_end), daemon=True)
-        # NumPy and torch read this as they load, which is before any code of ours runs in the worker.
-        was_set = _THREADS_VARIABLE in os.environ
-        os.environ.setdefault(_THREADS_VARIABLE, str(threads))
+def worker_number() -> int | None:
+    """Which of its machine's workers this process is."""
+    return int(os.environ[_NUMBER]) if _NUMBER in os.environ else None
+
+
+def number_worker(number: int) -> None:
+    os.environ[_NUMBER] = str(number)
+
+
+class _Process(SpawnProcess):
+    """Spawned, since a forked process cannot use CUDA."""
+
+    number = 0
+
+    def start(self) -> None:
+        # Hidden, the user's script is not run again in the worker, and needs no guard against that.
+        main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
         try:
-            self._process.start()
+            super().start()
         finally:
-            if not was_set:
-                del os.environ[_THREADS_VARIABLE]
-        far_end.close()
+            sys.modules["__main__"] = main
 
-    def stop(self) -> str:
-        """Ends the process, and says how it ended."""
-        self._process.kill()
-        self._process.join()
-        self.pipe.close()
-        code = self._process.exitcode or 0
-        return f"signal {-code}" if code < 0 else f"exit status {code}"
+    def run(self) -> None:
+        number_worker(self.number)
+        super().run()
 
 
-def _serve(function: Callable[[Any], Any], pipe: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C the main process stops the workers
+class _Context(SpawnContext):
+    def __init__(self) -> None:
+        self._started: dict[int, _Process] = {}
+
+    def Process(self, **arguments: Any) -> _Process:  # type: ignore[override]
+        """A worker that replaces a dead one takes its number, and so its GPU."""
+        process = _Process(**arguments)
+        process.number = next(n for n in count() if n not in self._started or not self._started[n].is_alive())
+        self._started[process.number] = process
+        return process
+
+
+def _start_worker(threads: int, log_level: int) -> None:
+    # NumPy and torch read this as they load, which is with the first job.
+    os.environ.setdefault("OMP_NUM_THREADS", str(threads))
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("segcert").setLevel(log_level)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    with suppress(EOFError, ConnectionError):
-        while True:
-            job = pipe.recv()
-            try:
-                outcome = function(job)
-            except Exception as error:
-                outcome = error
-            pipe.send(outcome)
 
 
 def _exit_with_parent() -> None:

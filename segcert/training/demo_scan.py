@@ -3,8 +3,15 @@
 from pathlib import Path
 
 from segcert.io.dicom.series import write_dicom_series
+from segcert.result import Result
 from segcert.study.folder import OutputFolder
+from segcert.study.functions import run_study
 from segcert.training.phantom_scan import make_phantom_scan
+
+
+def demo(out: str | Path = "segcert-demo") -> list[Result]:
+    """Writes a phantom as a DICOM series in `out`/dicom, and measures it, as `segcert demo` does."""
+    return run_study(write_demo_scan(Path(out)), out)
 
 
 def write_demo_scan(out: Path) -> Path:

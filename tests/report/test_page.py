@@ -3,11 +3,11 @@ import shutil
 from types import SimpleNamespace
 
 import pytest
+from segcert.study.reviews import read_reviews
 
 from segcert.report.overlay_picture import draw_overlay
 from segcert.report.page import write_report
 from segcert.result import failed_result
-from segcert.study.reviews import read_reviews
 from segcert.tasks.body.tissues import TISSUE_NAMES
 from tests.report.helpers import disc_prediction, maps_of, painted
 

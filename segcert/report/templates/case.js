@@ -35,7 +35,8 @@ function showDecision({ mark }) {
 }
 
 function showNumbers(one) {
-  const range = ({ area_low_cm2: low, area_high_cm2: high }) => low == null ? "" : `${fixed(low, 1)} to ${fixed(high, 1)}`;
+  const range = ({ area_cm2: area, area_low_cm2: low, area_high_cm2: high, lower_bound: isCut }) =>
+    isCut ? `at least ${fixed(low ?? area, 1)}` : low == null ? "" : `${fixed(low, 1)} to ${fixed(high, 1)}`;
   const tissues = study.tissues.filter(({ name }) => Object.hasOwn(one.tissues, name));
   const columns = [
     ["Area, cm²", (numbers) => fixed(numbers.area_cm2, 1)],

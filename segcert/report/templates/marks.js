@@ -16,14 +16,21 @@ function withStorage(action) {
   }
 }
 
+const timeOf = (mark) => Date.parse(mark.at) || 0;
+
+// A mark of this browser's never hides a newer one that the study has taken from another reader.
 function loadMarks() {
   withStorage(() => {
-    for (const one of study.cases) Object.assign(one.mark, JSON.parse(localStorage.getItem(markKey(one))));
+    for (const one of study.cases) {
+      const own = JSON.parse(localStorage.getItem(markKey(one)));
+      if (own && (timeOf(own) > timeOf(one.taken) || (!one.taken.at && !own.at))) Object.assign(one.mark, own);
+    }
   });
 }
 
 function saveMark(one, change) {
-  Object.assign(one.mark, change);
+  // Whatever the two clocks say, a mark is newer than the one that it was made over.
+  Object.assign(one.mark, change, { at: new Date(Math.max(Date.now(), timeOf(one.mark) + 1)).toISOString() });
   withStorage(() => localStorage.setItem(markKey(one), JSON.stringify(one.mark)));
 }
 
@@ -36,13 +43,15 @@ function parseMillimetres(typed) {
 
 function exportMarks() {
   // The apostrophe keeps a spreadsheet from running the text as a formula.
-  const text = (value) => `"${value.replace(/^[=+\-@\t\r']/, "'$&").replaceAll('"', '""')}"`;
+  const inert = (value) => value.replace(/([;|\t\r\n][ "]*|,"*)(?='*[=+@-])/g, "$1'").replace(/^[=+\-@\t\r']/, "'$&");
+  const text = (value) => `"${inert(value).replaceAll('"', '""')}"`;
   // A mark that was withdrawn needs its row too.
   const marked = study.cases.filter((one) => !isEmpty(one.mark) || !isEmpty(one.taken));
   if (!marked.length) return notify("There are no marks to export yet.");
-  const lines = marked.map(({ name, id, mark }) => [text(name), mark.decision, text(mark.note), mark.z, id].join(","));
-  const csv = ["\ufeffcase,decision,note,corrected_z_mm,result_id", ...lines, ""].join("\r\n");
+  const lines = marked.map(({ name, id, mark }) =>
+    [text(name), mark.decision, text(mark.note), mark.z, id, new Date(timeOf(mark)).toISOString()].join(","));
+  const csv = ["\ufeffcase,decision,note,corrected_z_mm,result_id,marked_at", ...lines, ""].join("\r\n");
   const href = URL.createObjectURL(new Blob([csv], { type: "text/csv" }));
   element("a", { href, download: "review.csv" }).click();
-  notify("The marks went to your downloads. Run the same segcert infer command again, with --review and that file.");
+  notify(`The marks went to your downloads. Run the same segcert ${study.command} command again, with --review and that file.`);
 }

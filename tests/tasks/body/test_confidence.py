@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-
 from segcert.tasks.body.confidence import case_confidence
 
 ONE_OF_EACH = np.eye(5)[:, None]

@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from segcert.tasks.body.measure import Amount, average, measure_slice, slice_depths_mm, volume_cm3
 
 from segcert.io.volume import Grid
-from segcert.tasks.body.measure import Amount, average, measure_slice, slice_depths_mm, volume_cm3
 from segcert.tasks.body.tissues import TISSUE_NAMES
 
 HU = np.array([[-30, -29, 150, 151], [-100, -40, 0, 0]], np.int16)

@@ -1,5 +1,4 @@
 import numpy as np
-
 from segcert.tasks.body.ranges import area_range_cm2
 
 

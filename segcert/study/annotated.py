@@ -1,0 +1,59 @@
+"""A stored result with all that follows from the reviewer's marks and the patients table."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from pathlib import Path
+
+from segcert.flags import Flag
+from segcert.result import Result, load_result
+from segcert.study.marks import Marks, labels_id
+from segcert.study.register import REGISTER_FILE, Entry, Register, Rules
+from segcert.tasks.body.verdicts import judge
+
+
+def read_result(case_folder: str | Path) -> Result:
+    """The result in one case's folder, from any release, as the folder's tables show it.
+
+    Raises:
+        InputError: if there is none, or a later release wrote it.
+    """
+    folder = Path(case_folder).absolute()
+    files = [folder.parent / name for name in (REGISTER_FILE, "cases.csv")]
+    stamps = tuple((file.stat().st_mtime_ns, file.stat().st_size) for file in files if file.exists())
+    result = load_result(folder)
+    return annotate(result, folder, _register_of(folder.parent, stamps) if stamps else Register())
+
+
+@lru_cache(maxsize=1)
+def _register_of(out: Path, _stamps: object) -> Register:
+    return Register.stored(out) if (out / REGISTER_FILE).exists() else Register.read(out)
+
+
+def annotate(result: Result, folder: Path, register: Register) -> Result:
+    entry, marks = register.cases.get(folder.name) or Entry(scan_id=result.scan_id), Marks.read(folder)
+    result.case, result.review, result.patient = folder.name, marks.about(result), entry.patient.model_copy()
+    result.add_flags(*entry.sheet_flags)
+    if result.status != "failed":
+        result.add_flags(*_flags_of_marks(result, marks))
+        if entry.redo_error:
+            message = f"This is the earlier result, since the case could not be redone: {entry.redo_error}"
+            result.add_flags(Flag("redo_failed", message))
+    for tissue in result.tissues.values():
+        tissue.index = result.patient.index(tissue.area_cm2)
+    if result.status != "failed" and register.rules not in (None, Rules.of(result)):
+        message = "It was measured by other rules or another model than the rest, so the tables leave its numbers out."
+        result.add_flags(Flag("out_of_date", message))
+    if result.command == "infer":
+        result.verdicts = judge(result, register.cutoffs, is_child=entry.child_by_header or entry.child_by_sheet)
+    return result
+
+
+def _flags_of_marks(result: Result, marks: Marks) -> list[Flag]:
+    if marks.scan_id != result.scan_id and not marks.is_empty:
+        return [Flag("review_not_used", "The scan has been replaced since it was reviewed, so the marks are not used.")]
+    if result.review.decision != "rejected":
+        return []
+    if labels_id(marks.result_id) == labels_id(result.result_id):
+        return [Flag("rejected", "A reviewer rejected this result.")]
+    return [Flag("rejected", "A reviewer rejected an earlier result of this case. Accept this one if it is right.")]

@@ -1,0 +1,84 @@
+"""What the tables say of each case's patient: the user's own sheet, and which visits are one patient's."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from datetime import date
+from itertools import count
+
+from segcert.flags import Flag
+from segcert.io.cases import Case
+from segcert.study.command_options import InferOptions, RunOptions
+from segcert.study.enrolment import Member
+from segcert.study.key import Key
+from segcert.study.patients import ADULT_YEARS, KnownCase, Patient, read_patients
+from segcert.study.register import Register
+
+_NO_ROW = Patient(flags=(Flag("no_patient_row", "The patients table has no row for this case."),))
+
+
+def other_names(register: Register, members: Sequence[Member], key: Key) -> dict[str, str]:
+    """By case, the name that its input has or had, where no other case goes by that."""
+    names = {name: key.get(name, "original_name") for name in register.cases}
+    names |= {one.name: one.case.name for one in members if not names[one.name]}
+    holders = defaultdict(list)
+    for name, other in names.items():
+        holders[other].append(name)
+    return {
+        name: other for other, (name, *more) in holders.items() if other and not more and other not in register.cases
+    }
+
+
+def _id_and_date(name: str, register: Register, key: Key) -> tuple[str | None, str | None]:
+    patient = register.cases[name].patient
+    return patient.patient_id or key.get(name, "PatientID"), patient.study_date or key.get(name, "StudyDate")
+
+
+def read_sheet(
+    options: RunOptions, register: Register, members: Sequence[Member], key: Key, warn: Callable[[str], None]
+) -> dict[str, Patient] | None:
+    if not isinstance(options, InferOptions) or options.patients is None:
+        return None
+    given, others, known = {one.name: one.case for one in members}, other_names(register, members, key), []
+    for name, entry in register.cases.items():
+        case, (patient_id, study_date) = given.get(name), _id_and_date(name, register, key)
+        known.append(
+            KnownCase(
+                name=name,
+                original_name=others.get(name, ""),
+                path=case.path if case else key.get(name, "source") or f"/{entry.file or name}",
+                patient_id=patient_id,
+                study_date=study_date,
+                sex=entry.header_sex,
+                age_years=case.person.age_years if isinstance(case, Case) else None,
+            )
+        )
+    return read_patients(options.patients, known, warn)
+
+
+def take_sheet(register: Register, patients: Mapping[str, Patient] | None, members: Sequence[Member]) -> None:
+    """A case keeps what an earlier sheet said, unless this one has a row for it or was given with its scan."""
+    if patients is None:
+        return
+    for name, patient in ({member.name: _NO_ROW for member in members} | dict(patients)).items():
+        entry = register.cases[name]
+        facts = {field: getattr(patient, field) for field in ("sex", "height_m", "weight_kg", "bmi")}
+        entry.patient, entry.sheet_flags = entry.patient.model_copy(update=facts), list(patient.flags)
+        entry.child_by_sheet = patient.age_years is not None and patient.age_years < ADULT_YEARS
+
+
+def join_visits(register: Register, key: Key) -> None:
+    """Gives each patient a code, and each scan its day from the first, which last where IDs and dates do not."""
+    visits = defaultdict(list)
+    for name in sorted(register.cases, key=lambda name: register.cases[name].scan_id):
+        patient_id, study_date = _id_and_date(name, register, key)
+        if patient_id:
+            visits[patient_id].append((register.cases[name].patient, study_date and date.fromisoformat(study_date)))
+    taken = {entry.patient.code for entry in register.cases.values()}
+    codes = (code for number in count(1) if (code := f"patient-{number}") not in taken)
+    for scans in visits.values():
+        code = next((patient.code for patient, _ in scans if patient.code), None) or next(codes)
+        first = min((day for _, day in scans if day), default=None)
+        for patient, day in scans:
+            patient.code, patient.day = code, (day - first).days if day and first else None

@@ -1,0 +1,127 @@
+"""What an output folder remembers between runs: its rules, and which scan and patient each case is."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import Field, ValidationError
+
+from segcert.errors import InputError
+from segcert.flags import Flag
+from segcert.io.tables import read_table
+from segcert.models.model_files import find_model
+from segcert.result import (
+    FORMAT_VERSION,
+    RESULT_FILE,
+    PatientRecord,
+    Record,
+    Result,
+    Sex,
+    find_result,
+    read_record,
+)
+from segcert.study.content import place_id
+
+REGISTER_FILE = ".segcert-cases.json"
+
+
+class Rules(Record):
+    """What must be the same for every number of one table."""
+
+    version: int = FORMAT_VERSION
+    hu_cut: bool | None = None
+    model_sha256: str | None = None
+
+    @classmethod
+    def of(cls, result: Result) -> Rules:
+        sha256 = result.model.sha256 if result.model else None
+        return cls(version=result.format_version, hu_cut=result.options.get("hu_cut"), model_sha256=sha256)
+
+
+class Entry(Record):
+    """One case. It holds nothing that identifies a patient.
+
+    Attributes:
+        scan_id: stays for as long as the case is of the same scan. Results and marks carry it.
+        files_id, place_id: of the files that the scan was last found in.
+        file: its name in Mosamatic's table.
+        is_private: its ID and dates are in the key alone.
+        sheet_flags: what the patients table had to say against the scan.
+        redo_error: why the last run could not replace its result.
+    """
+
+    scan_id: str
+    files_id: str | None = None
+    place_id: str | None = None
+    file: str | None = None
+    is_coded: bool = False
+    is_private: bool = False
+    patient: PatientRecord = Field(default_factory=PatientRecord)
+    header_sex: Sex | None = None
+    child_by_header: bool = False
+    child_by_sheet: bool = False
+    sheet_flags: list[Flag] = Field(default_factory=list)
+    redo_error: str | None = None
+
+
+class Register(Record):
+    """`own_model` says that the rules' model was the bundled one. `identifiers` and `pseudonyms` last once given."""
+
+    format_version: int = FORMAT_VERSION
+    command: str | None = None
+    rules: Rules | None = None
+    own_model: bool = False
+    cutoffs: str = "martin2013"
+    identifiers: bool = False
+    pseudonyms: bool = False
+    cases: dict[str, Entry] = Field(default_factory=dict)
+
+    @classmethod
+    def read(cls, out: Path) -> Register:
+        """With an entry for each case's folder, and no other."""
+        register = cls.stored(out)
+        names = sorted(path.parent.name for path in out.glob(f"*/{RESULT_FILE}") if path.parent.name[0] != ".")
+        unknown = [name for name in names if name not in register.cases]
+        register.cases = {name: entry for name, entry in register.cases.items() if (out / name).is_dir()}
+        if unknown:
+            register._adopt(out, unknown)
+        return register
+
+    @classmethod
+    def stored(cls, out: Path) -> Register:
+        try:
+            return cls.model_validate(read_record(out / REGISTER_FILE))
+        except ValidationError:
+            return cls()
+
+    def _adopt(self, out: Path, names: list[str]) -> None:
+        """Folders of format version 1, or that were copied in. What is known of their patients is in cases.csv."""
+        patients = self._patients_in(out / "cases.csv")
+        for name in names:
+            self.command = self.command or (read_record(out / name / RESULT_FILE) or {}).get("command")
+            if (result := find_result(out / name)) is None:
+                continue
+            if self.rules is None and result.status != "failed":
+                self.rules = Rules.of(result)
+                self.own_model = result.model is not None and result.model.name == find_model(None).name
+            patient = patients.get(name, PatientRecord())
+            source = result.series.source or (result.input.files[0] if result.input else "")
+            place = place_id(source, patient.patient_id, patient.study_date) if Path(source).is_absolute() else None
+            entry = Entry(scan_id=result.scan_id, place_id=place, patient=patient)
+            self.cases[name] = entry.model_copy(update={"file": file_in_scores(name, source)})
+
+    def _patients_in(self, path: Path) -> dict[str, PatientRecord]:
+        patients = {}
+        columns = {"patient_id": "PatientID", "study_date": "StudyDate"}
+        with suppress(InputError, ValidationError):
+            for row in read_table(path, known=("case", "status")).rows:
+                cells = {name: row.text(columns.get(name, name)) or None for name in PatientRecord.model_fields}
+                patients[row.text("case")] = PatientRecord.model_validate(cells)
+                self.cutoffs = row.text("cutoffs") or self.cutoffs
+        return patients
+
+
+def file_in_scores(name: str, source: str) -> str:
+    file = Path(source).name
+    return file if file.startswith(f"{name}.") else name

@@ -1,0 +1,135 @@
+"""Takes a run's review table and corrected masks into the cases' folders, before and after the segmenting."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from segcert.errors import InputError
+from segcert.result import Result, find_result
+from segcert.study.corrections import edited_in_place, is_new_mask, keep_correction, match_masks
+from segcert.study.enrolment import Member
+from segcert.study.folder import is_whole
+from segcert.study.marks import Marks
+from segcert.study.patient_facts import other_names
+from segcert.study.review_table import NotUsed, read_reviews
+from segcert.study.work import Work
+
+
+class Reviewing:
+    """Reads and checks what was given when it is made, and writes only in `around`."""
+
+    def __init__(self, work: Work, warn: Callable[[str], None]) -> None:
+        self._work, self._warn, self.changed = work, warn, False
+        options, register, self._given = work.options, work.register, {one.name: one for one in work.members}
+        names = {name: name for name in register.cases}
+        names |= {other: name for name, other in other_names(register, work.members, work.key).items()}
+        self._rows = read_reviews(options.review, names, warn) if options.review else {}
+        for row in self._rows.values():
+            if row.said.get("corrected_z_mm") is not None and options.command != "infer":
+                raise InputError(f"{row.where}: only `segcert infer` measures at a level. Empty its corrected z.")
+        of_given = {other: name for other, name in names.items() if name in self._given}
+        self._masks = match_masks(options.labels, of_given, [one.case.path for one in work.members], warn)
+
+    def needing_work(self) -> set[str]:
+        """The cases whose new marks would have them segmented again."""
+        names = {
+            name for name, path in self._masks.items() if self._is_new(name, path, self._work.options.label_scheme)
+        }
+        for name, row in self._rows.items():
+            with suppress(NotUsed):
+                old = Marks.read(self._folder(name))
+                if row.applied_to(old, self._scan_id(name), self._result(name)).corrected_z_mm != old.corrected_z_mm:
+                    names.add(name)
+        return names
+
+    def around(self, bring_up_to_date: Callable[[Sequence[Member]], None]) -> list[InputError]:
+        """Marks need a result to be checked on, so those of a case that has none yet wait. Gives the masks' faults."""
+        out, masks = self._work.output.path, dict(self._masks)
+        for name, member in self._given.items():  # A case may have been given a code since its mask was found.
+            if name in masks and member.known_as and not masks[name].exists():
+                masks[name] = out / name / masks[name].name
+        self._take_edits(masks)
+        later = {name: path for name, path in masks.items() if not self._take_mask(name, path)}
+        self._take_rows(final=False)
+        bring_up_to_date(self._work.members)
+
+        faults, again = [], self._take_rows(final=True)
+        for name, path in later.items():
+            try:
+                if self._take_mask(name, path):
+                    again.add(name)
+                else:
+                    self._warn(f"{path}: not used, since {name} failed.")
+            except InputError as fault:
+                faults.append(fault)
+        bring_up_to_date([member for name, member in self._given.items() if name in again])
+        return faults
+
+    def _folder(self, name: str) -> Path:
+        return self._work.output.path / name
+
+    def _scan_id(self, name: str) -> str:
+        return self._work.register.cases[name].scan_id
+
+    def _result(self, name: str) -> Result | None:
+        result = find_result(self._folder(name))
+        return result if result and result.scan_id == self._scan_id(name) else None
+
+    def _is_new(self, name: str, path: Path, scheme: str | None) -> bool:
+        return is_new_mask(path, scheme, Marks.read(self._folder(name)))
+
+    def _take_edits(self, masks: dict[str, Path]) -> None:
+        """Labels that were saved over segcert's own are a correction, whether or not they were given as one."""
+        for name in self._work.register.cases:
+            result = find_result(self._folder(name))
+            path = result and edited_in_place(self._folder(name), result)
+            if not result or not path or (name in masks and masks[name].samefile(path)):
+                continue
+            if name not in self._given or self._work.frozen:
+                self._warn(f"{path} was edited. The tables hold the earlier numbers until this case is run again.")
+            elif is_whole(self._folder(name), result) and self._is_new(name, path, None):
+                try:
+                    keep_correction(self._work.output, name, result, path, None)
+                except InputError as fault:
+                    self._warn(f"{fault} The edit is not used.")
+
+    def _take_mask(self, name: str, path: Path) -> bool:
+        """False means that the case needs a result first."""
+        scheme, result = self._work.options.label_scheme, self._result(name)
+        if not path.exists():  # It lay in the case's folder under the name of a file that has been written anew.
+            raise InputError(f"{path}: the mask was set aside when its case was redone. Give it under its new name.")
+        if not self._is_new(name, path, scheme):
+            return True
+        if result is None or not is_whole(self._folder(name), result):
+            return False
+        try:
+            keep_correction(self._work.output, name, result, path, scheme)
+        except InputError:
+            if self._work.is_current(self._given[name]) or path.parent.samefile(self._folder(name)):
+                raise
+            return False
+        return True
+
+    def _take_rows(self, *, final: bool) -> set[str]:
+        """Gives the cases whose z has changed."""
+        moved = set()
+        for name, row in self._rows.items():
+            old, result = Marks.read(self._folder(name)), self._result(name)
+            try:
+                marks = row.applied_to(old, self._scan_id(name), result)
+            except NotUsed as reason:
+                if final:
+                    self._warn(f"{row.where}: not used for {name}, since {reason}.")
+                continue
+            if result and marks.decision and marks.result_id is None and marks.corrected_z_mm is None:
+                marks = marks.changed(result_id=result.result_id)
+            if marks != old:
+                marks.save(self._work.output, name)
+                self.changed = True
+            if marks.corrected_z_mm != old.corrected_z_mm:
+                moved.add(name)
+                if name not in self._given:
+                    self._warn(f"{row.where}: the z is kept, and is used when the scan of {name} is given again.")
+        return moved

@@ -1,0 +1,60 @@
+"""A study keeps its rules: one table never mixes ways of measuring, or models."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Collection
+from pathlib import Path
+
+from segcert.errors import InputError
+from segcert.result import FORMAT_VERSION, find_result
+from segcert.study.command_options import InferOptions, ModelOptions, RunOptions
+from segcert.study.folder import free_name
+from segcert.study.key import beside
+from segcert.study.register import Register, Rules
+
+
+def rules_of(options: RunOptions, model_sha256: str | None) -> Rules:
+    return Rules(hu_cut=options.hu_cut if isinstance(options, InferOptions) else None, model_sha256=model_sha256)
+
+
+def what_is_out_of_date(register: Register, rules: Rules, options: RunOptions) -> str | None:
+    """What segcert itself has changed since the folder was begun, as opposed to the user's options."""
+    old, changes = register.rules, []
+    if old is None or not isinstance(options, ModelOptions):
+        return None
+    if old.version < FORMAT_VERSION:
+        if not old.hu_cut and rules.hu_cut:
+            changes.append("areas are now measured within the Hounsfield ranges")
+        changes.append("the checks, ranges, confidence and handling of identities have changed")
+    elif register.own_model and options.model is None and old.model_sha256 != rules.model_sha256:
+        changes.append("the bundled model has changed")
+    return ", and ".join(changes) or None
+
+
+def check_all_given(
+    out: Path, register: Register, rules: Rules, options: RunOptions, given: Collection[str | None]
+) -> None:
+    """Other rules redo the whole folder, so every case's scan must be among the inputs."""
+    if register.rules not in (None, rules) and isinstance(options, ModelOptions):
+        results = ((name, find_result(out / name)) for name in register.cases if name not in given)
+        missing = [
+            name
+            for name, result in results
+            if result
+            and (result.format_version < FORMAT_VERSION or result.status != "failed")
+            and Rules.of(result) != rules
+        ]
+        if missing:
+            raise InputError(
+                f"{out}: one table never mixes models or measuring rules, and {len(missing)} of its cases are "
+                "not among the inputs. Give all the scans with `upgrade`, `remove` those that are gone, or choose "
+                "another `out`."
+            )
+
+
+def keep_table(out: Path, *, is_private: bool) -> None:
+    """A copy of cases.csv before the rules change. One that may name patients goes beside the key."""
+    name = "cases.before-upgrade.csv"
+    if (out / "cases.csv").exists():
+        shutil.copy2(out / "cases.csv", free_name(beside(out, name) if is_private else out / name))

@@ -1,0 +1,212 @@
+"""Hands out the cases that are not up to date, and moves each result into place."""
+
+from __future__ import annotations
+
+import json
+import logging
+import shutil
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from segcert import __version__
+from segcert.result import Result, find_result
+from segcert.study.cluster import run_on_dask
+from segcert.study.command_options import RunOptions
+from segcert.study.content import digest
+from segcert.study.enrolment import Member
+from segcert.study.folder import OutputFolder, is_whole
+from segcert.study.identity import Secrets, without_paths
+from segcert.study.input_cases import listing, vertebrae_of
+from segcert.study.job import Job, Outcome
+from segcert.study.key import Key, beside
+from segcert.study.marks import MARKS_FILE, Marks
+from segcert.study.register import REGISTER_FILE, Register
+from segcert.study.running import run_job
+from segcert.study.workers import Crash, run_on_workers
+
+_log = logging.getLogger(__name__)
+_DICOM_FILES = {"dicom_seg": "segmentation.dcm", "dicom_overlay": "overlay.dcm"}
+# These count by their content, and not by their names.
+_FILE_OPTIONS = ("model", "trust_model", "vertebrae", "image")
+
+
+class Listener:
+    """Hears how a run is going. This one keeps quiet."""
+
+    def saw_file(self) -> None: ...
+
+    def planned(self, cases: int) -> None: ...
+
+    def finished(self) -> None: ...
+
+    def reword(self, message: str) -> str:
+        """A message as the folder's reader should get it."""
+        return message
+
+
+@dataclass
+class Work:
+    output: OutputFolder
+    register: Register
+    key: Key
+    options: RunOptions
+    members: Sequence[Member]
+    model_sha256: str | None
+    secrets: Secrets
+    listener: Listener
+    frozen: bool = False
+    done: set[str] = field(default_factory=set)
+    unusable: set[str] = field(default_factory=set)
+
+    def begin(self, *, frozen: bool) -> None:
+        """The key is written first, so that a code always leads back."""
+        self.frozen, out = frozen, self.output.path
+        self.key.save()
+        for member in self.members:
+            if member.known_as and member.known_as != member.name:
+                (out / member.known_as).rename(out / member.name)
+            marks = Marks.read(out / member.name)
+            if marks.format_version == 1 and (out / member.name / MARKS_FILE).exists() and not frozen:
+                marks.save(self.output, member.name)  # While the result that they are read with is still there.
+        self.save()
+
+    def save(self) -> None:
+        self.key.save()
+        self.output.write_record(self.output.path / REGISTER_FILE, self.register)
+
+    def bring_up_to_date(self, members: Sequence[Member]) -> None:
+        waiting = {}
+        for member in members:
+            self.register.cases[member.name].redo_error = None
+            if not self.is_current(member):
+                waiting[member.name] = member
+        if not waiting:
+            return
+        self.listener.planned(len(waiting))
+        with closing(self._execute([self._job(member) for member in waiting.values()])) as outcomes:
+            for job, outcome in outcomes:
+                if isinstance(outcome, Crash):
+                    outcome = Outcome(job.failure(f"{job.case.path}: {outcome.problem}"))
+                self._commit(waiting[job.name], outcome)
+                self.listener.finished()
+
+    def _execute(self, jobs: list[Job]) -> Generator[tuple[Job, Outcome | Crash]]:
+        options = self.options
+        if options.scheduler:
+            return run_on_dask(run_job, jobs, options.scheduler, options.seconds_for_a_case)
+        if options.timeout or (options.workers and len(self.members) > 1):
+            return run_on_workers(run_job, jobs, options.workers, options.seconds_for_a_case)
+        return ((job, run_job(job)) for job in jobs)
+
+    def _commit(self, member: Member, outcome: Outcome) -> None:
+        name, result = member.name, self._fit_to_pass_on(member, outcome.result)
+        if not self.done:
+            self.output.commit_tables(None)  # If this run is cut short, the old ones must not pass for its own.
+        self.done.add(name)
+        if outcome.was_unusable:
+            self.unusable.add(name)
+        if outcome.folder:
+            for file in filter(
+                Path.exists, (outcome.folder / one for one in _DICOM_FILES.values() if member.is_private)
+            ):
+                self._dicom_folder(name).mkdir(parents=True, exist_ok=True)
+                shutil.move(file, self._dicom_folder(name) / file.name)
+            self.output.commit(outcome.folder, result)
+            for flag in result.flags if result.command != "infer" else ():
+                _log.warning("%s: %s", name, flag.message)
+            return
+        _log.debug("%s", outcome.traceback)
+        earlier = find_result(self.output.path / name)
+        if earlier and earlier.status != "failed" and is_whole(self.output.path / name, earlier):
+            self.register.cases[name].redo_error = result.error
+            _log.error("%s: %s Its earlier result is kept.", name, result.error)
+        else:
+            self.output.commit_failure(result)
+            _log.error("%s: %s", name, result.error)
+
+    def _fit_to_pass_on(self, member: Member, result: Result) -> Result:
+        """Without paths and, for an identifiable scan, without whatever else leads to its patient."""
+        paths = [self.output.path.absolute(), *(value for _, value in self.options if isinstance(value, Path))]
+
+        def clean(message: str) -> str:
+            if not self.register.identifiers:
+                message = without_paths(message, member.case, paths, hide_files=member.is_private)
+                message = self.secrets.removed_from(message)
+            return self.listener.reword(message)
+
+        result.flags = [replace(flag, message=clean(flag.message)) for flag in result.flags]
+        result.error = result.error and clean(result.error)
+        series = result.series
+        if member.is_private:
+            self.key.note(member.name, SeriesInstanceUID=series.series_uid)
+            series.source = series.study_uid = series.series_uid = None
+            result.options |= {name: "..." for name in ("series", "vertebrae", "image") if result.options.get(name)}
+            if result.input:
+                result.input.files, result.input.image = [], None
+        elif self.register.identifiers:
+            series.source = member.case.path
+        return result
+
+    def _dicom_folder(self, name: str) -> Path:
+        return beside(self.output.path, "dicom") / name
+
+    def _job(self, member: Member) -> Job:
+        folder = self.output.path.resolve() / member.name
+        marks = Marks.read(folder)
+        names = [member.name, *([] if member.case.name in self.register.cases else [member.case.name])]
+        vertebrae = vertebrae_of(names, self.options, only_case=len(self.members) == 1)
+        own = marks.of_scan(member.scan_id)
+        key = digest(
+            (__version__, member.name, member.is_private, member.scan_id, member.files_id, self.model_sha256),
+            json.dumps(self._deciding(self.options.record()), sort_keys=True),
+            listing(member.case, vertebrae),
+            (own.corrected_z_mm, own.mask_file, marks.mask_file, marks.ct_id),
+            length=32,
+        )
+        return Job(
+            name=member.name,
+            case=member.case,
+            scan_id=member.scan_id,
+            options=self.options,
+            model_sha256=self.model_sha256,
+            vertebrae=vertebrae,
+            marks=marks,
+            key=key,
+            case_folder=folder,
+            work_folder=self.output.work_folder,
+        )
+
+    @staticmethod
+    def _deciding(options: dict) -> dict:
+        return (
+            options | {name: bool(options.get(name)) for name in _FILE_OPTIONS} | {"model": None, "trust_model": None}
+        )
+
+    def is_current(self, member: Member) -> bool:
+        """A failed case never is, since its cause may have passed."""
+        folder = self.output.path / member.name
+        result = find_result(folder)
+        if result is None or result.key != self._job(member).key or not is_whole(folder, result):
+            return False
+        asked = [file for name, file in _DICOM_FILES.items() if result.options.get(name) and member.is_private]
+        return result.has_flag("no_dicom_output") or all(
+            (self._dicom_folder(member.name) / one).exists() for one in asked
+        )
+
+    def is_as_begun(self, member: Member) -> bool:
+        """For a folder that is out of date: whether the case is the same scan, and nothing else is asked of it."""
+        folder = self.output.path / member.name
+        result = find_result(folder)
+        if result is None or member.is_new_scan:
+            return False
+        then, now = self._deciding(result.options), self._deciding(self.options.record())
+        # The rule for areas and the bundled model are what has changed by itself.
+        same = all(
+            now[name] == then[name] for name in now.keys() & then.keys() if (name, now[name]) != ("hu_cut", True)
+        )
+        same_model = bool(result.options.get("model")) == bool(self.options.record().get("model"))
+        if same_model and result.options.get("model") and result.model:
+            same_model = result.model.sha256 == self.model_sha256
+        return same and same_model and (result.status == "failed" or is_whole(folder, result))
