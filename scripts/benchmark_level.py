@@ -1,6 +1,6 @@
-"""Times the L3 finder against decoding the whole series, in CPU seconds, and measures its peak memory.
+"""Times the L3 finder and its picture against decoding the whole series, and measures its peak memory.
 
-    OMP_NUM_THREADS=1 python scripts/benchmark_level.py [SERIES...]
+    python scripts/benchmark_level.py [SERIES...]
 
 With no series it writes one of 1,000 slices of 512 × 512, half a millimetre apart, from the phantom.
 """
@@ -8,10 +8,9 @@ With no series it writes one of 1,000 slices of 512 × 512, half a millimetre ap
 from __future__ import annotations
 
 import argparse
-import multiprocessing
-import resource
 import tempfile
 import time
+import tracemalloc
 from collections.abc import Callable
 from pathlib import Path
 
@@ -35,32 +34,27 @@ def measure(series: Path) -> None:
     from segcert.tasks.body.level import find_level
     from segcert.tasks.body.scan import open_scan
 
-    def timed(step: Callable[[], object]) -> tuple[float, object]:
-        start = time.process_time()
-        result = step()
-        return time.process_time() - start, result
+    def timed(step: Callable[[], object]) -> str:
+        """The median of five calls."""
+        seconds = []
+        for _ in range(5):
+            start = np.array([time.perf_counter(), time.process_time()])
+            step()
+            seconds.append([time.perf_counter(), time.process_time()] - start)
+        return "{:.3f} s ({:.3f} s of CPU)".format(*np.median(seconds, 0))
 
     stack = open_scan(series)
-    first, _ = timed(lambda: find_level(stack))
-    again, level = timed(lambda: find_level(stack))
+    tracemalloc.start()
+    level = find_level(stack)
+    peak_mb = tracemalloc.get_traced_memory()[1] / 1e6
+    tracemalloc.stop()
+    decoded = stack.read()
+    print(f"{series.name}: {stack.grid.shape[0]} slices, L3 at z = {level.z_mm:g} mm")
+    print(f"  finder, with decoding  {timed(lambda: find_level(stack))}, {peak_mb:.0f} MB of arrays at most")
+    print(f"  finder alone           {timed(lambda: find_level(decoded))}")
+    print(f"  decoding every slice   {timed(stack.read)}")
     with tempfile.TemporaryDirectory() as folder:
-        drawing, _ = timed(lambda: save_level_picture(stack, level, Path(folder, "level.png")))
-    peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    decoding, _ = timed(stack.read)
-    print(
-        f"{series.name}: {stack.grid.shape[0]} slices, L3 at z = {level.z_mm:g} mm. Finder {first:.2f} s, "
-        f"then {again:.2f} s ({again / decoding:.1f} times decoding it all); level.png {drawing:.2f} s; "
-        f"peak memory of the process {peak_mb:.0f} MB"
-    )
-
-
-def in_own_process(step: Callable[[Path], None], path: Path) -> None:
-    """So that one step's memory is not counted in the next one's peak."""
-    process = multiprocessing.get_context("spawn").Process(target=step, args=(path,))
-    process.start()
-    process.join()
-    if process.exitcode:
-        raise SystemExit(process.exitcode)
+        print(f"  level.png              {timed(lambda: save_level_picture(stack, level, Path(folder, 'level.png')))}")
 
 
 def main() -> None:
@@ -70,9 +64,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         if not given:
             given = [Path(folder, "phantom")]
-            in_own_process(write_long_series, given[0])
+            write_long_series(given[0])
         for series in given:
-            in_own_process(measure, series)
+            measure(series)
 
 
 if __name__ == "__main__":

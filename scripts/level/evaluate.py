@@ -7,18 +7,19 @@ python scripts/level/evaluate.py FOLDER
 from __future__ import annotations
 
 import argparse
+import csv
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
-from shared_scans import Scan, add_noise, bend, scans, thicken, vary
+from shared_scans import LEVEL_OF, Scan, add_noise, bend, scans, thicken, vary
 
 from segcert.errors import InputError
 from segcert.models.segmenter import Segmenter
-from segcert.tasks.body.level import find_level
-from segcert.tasks.body.level.weights import Weights, load_weights
+from segcert.tasks.body.level import find_level, level_at, name_level
+from segcert.tasks.body.level.weights import BUNDLED, Weights, load_weights
 from segcert.tasks.body.tissues import MUSCLE
 
 _CROPS = 10
@@ -41,23 +42,36 @@ def trials(scan: Scan, rng: np.random.Generator) -> Iterator[tuple[str, Scan]]:
 
 
 def judge(scan: Scan, weights: Weights) -> dict:
-    """A slice within 5 mm of the labelled body, which is the labels' own error, is still the right vertebra."""
-    z_mm, ends = scan.volume.grid.z_mm, scan.l3_endplates_z_mm
-    reaches = ends is not None and z_mm.min() <= ends.mean() <= z_mm.max()
+    """A slice within half a vertebra of the labelled middle of L3 is of the right vertebra."""
+    levels = scan.level_at(np.sort(scan.volume.grid.z_mm)[[-1, 0]])
+    reaches = scan.l3_endplates_z_mm is not None and levels[0] <= 3 <= levels[1]
     try:
         level = find_level(scan.volume, weights=weights)
     except InputError as error:
-        return {"reaches": reaches, "outcome": "refused", "why": str(error)}
-    right = ends is not None and ends[0] - 5 <= level.z_mm <= ends[1] + 5
+        outcome = "swapped" if "swapped" in str(error) else "refused"
+        return {"reaches": reaches, "outcome": outcome, "why": str(error)}
+    right = abs(scan.level_at(np.array(level.z_mm)) - 3) < 0.5
     serious = [flag.message for flag in level.flags if flag.serious]
     return {
         "reaches": reaches,
         "outcome": f"{'right' if right else 'WRONG'}, {'review' if serious else 'ok'}",
-        "inside": right and ends[0] <= level.z_mm <= ends[1],
-        "error_mm": abs(level.z_mm - scan.centres_z_mm[scan.levels == 3][0]) if reaches else np.nan,
+        "error_mm": abs(level.z_mm - scan.centres_z_mm[scan.levels == 3][0]) if reaches else None,
         "probability": level.candidates[0].probability,
         "why": " ".join(serious),
     }
+
+
+def naming(scan: Scan, weights: Weights) -> list[tuple[str, bool]]:
+    """For each labelled vertebra, its part of the spine and whether a z at its middle gets its name."""
+    z_mm = scan.volume.grid.z_mm
+    named = name_level(scan.volume, level_at(scan.volume, z_mm[0]), weights=weights).vertebrae_z_mm
+    return [
+        (
+            "T1 to T9" if level < LEVEL_OF["T10"] else "T10 to S1",
+            bool(named) and LEVEL_OF[min(named, key=lambda name: abs(named[name] - centre))] == level,
+        )
+        for level, centre in zip(scan.levels, scan.centres_z_mm, strict=True)
+    ]
 
 
 def muscle_areas(scan: Scan, weights: Weights, segmenter: Segmenter) -> list[float]:
@@ -78,25 +92,39 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=2)
     parser.add_argument("--csv", type=Path, help="also write every trial here")
     options = parser.parse_args()
-    rng, rows = np.random.default_rng(options.seed), []
-    for scan in scans():
-        weights = load_weights(options.folds / f"{scan.patient}.safetensors")
+    rng, rows, names = np.random.default_rng(options.seed), [], Counter()
+    for scan, fitted_on in ((scan, folder == "volumes") for folder in ("volumes", "chest") for scan in scans(folder)):
+        weights = load_weights(options.folds / f"{scan.patient}.safetensors" if fitted_on else BUNDLED)
         if not options.areas:
+            names.update(naming(scan, weights))
             for name, trial in trials(scan, rng):
-                ends = trial.level_at(np.sort(trial.volume.grid.z_mm)[[-1, 0]]).round(1)
-                rows.append({"patient": scan.patient, "trial": name, "levels": ends} | judge(trial, weights))
+                turned = replace(trial, volume=replace(trial.volume, voxels=trial.volume.voxels[::-1]))
+                row = {"patient": scan.patient, "trial": name, "head_down": judge(turned, weights)["outcome"]}
+                rows.append(row | judge(trial, weights))
         elif scan.l3_endplates_z_mm is not None:
             areas = muscle_areas(scan, weights, Segmenter())
             print(
                 f"{scan.patient:10} {np.round(areas, 1)} cm², largest over smallest {max(areas) / min(areas) - 1:.1%}"
             )
     if rows:
-        table = pd.DataFrame(rows)
-        print(table[table.trial == "whole"].drop(columns="trial").to_string(index=False, max_colwidth=80), "\n")
-        print(pd.crosstab([table.reaches, table.trial], table.outcome).to_string(), "\n")
-        print(table[table.reaches].groupby("trial").error_mm.agg(["median", "max"]).round(1).to_string())
-        if options.csv:
-            table.to_csv(options.csv, index=False)
+        summarise(rows)
+        print("Named rightly:", dict(names))
+    if rows and options.csv:
+        with options.csv.open("w", newline="", encoding="utf-8") as file:
+            writer = csv.DictWriter(file, list(dict.fromkeys(column for row in rows for column in row)))
+            writer.writeheader()
+            writer.writerows(rows)
+
+
+def summarise(rows: list[dict]) -> None:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[row["trial"] if row["reaches"] else "short of the middle of L3"].append(row)
+    for name, group in groups.items():
+        errors = [row["error_mm"] for row in group if row.get("error_mm") is not None]
+        spread = f"; error {np.median(errors):.1f} mm, at most {max(errors):.1f}" if errors else ""
+        print(f"{name}: {dict(Counter(row['outcome'] for row in group))}{spread}")
+    print("With head and feet swapped:", dict(Counter(row["head_down"] for row in rows)))
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from segcert.io.volume import Grid, Volume
 from segcert.tasks.body.scan import read_scan
 
 DATA = Path(os.environ.get("SEGCERT_DATA", Path(__file__).parents[3] / "shared" / "data"))
-LEVEL_OF = {"T10": -2, "T11": -1, "T12": 0, "L1": 1, "L2": 2, "L3": 3, "L4": 4, "L5": 5, "S1": 6}
+LEVEL_OF = {f"T{n}": n - 12 for n in range(1, 13)} | {f"L{n}": n for n in range(1, 6)} | {"S1": 6}
 _REGION_LEVELS = {
     "chest": (-9, -2),
     "lung_bases": (-3, -0.5),
@@ -63,12 +63,15 @@ def fold_of(patient: str) -> str:
     return patient if patient in folds else folds[zlib.crc32(patient.encode()) % len(folds)]
 
 
-def scans() -> Iterator[Scan]:
-    for patient, entry in _labels().items():
+def scans(folder: str = "volumes") -> Iterator[Scan]:
+    """The weights are fitted on `volumes`. They have seen none of `chest`."""
+    for patient, entry in _labels(folder).items():
+        if folder != "volumes" and patient in _labels():
+            continue
         centres, endplates = entry["centres_z_mm"], entry["l3_endplates_z_mm"]
         yield Scan(
             patient,
-            read_scan(DATA / "volumes" / f"{patient}.nii.gz"),
+            read_scan(DATA / folder / f"{patient}.nii.gz"),
             np.array([LEVEL_OF[name] for name in centres]),
             np.array(list(centres.values()), float),
             endplates and np.array(endplates, float),
@@ -129,8 +132,8 @@ def add_noise(volume: Volume, rng: np.random.Generator, sigma_hu: float) -> Volu
 
 
 @cache
-def _labels() -> dict[str, dict]:
-    return json.loads((DATA / "volumes" / "levels.json").read_text())
+def _labels(folder: str = "volumes") -> dict[str, dict]:
+    return json.loads((DATA / folder / "levels.json").read_text())
 
 
 def _rows(path: Path) -> list[dict[str, str]]:

@@ -56,9 +56,10 @@ def follow_spine(survey: Survey) -> Spine:
     # The air, the flanks and the table's ends are left out: the canal lies where the body is deep.
     tissue = survey.hu[::_SLAB_STEP].max(0) > _WATERY_HU
     box = box_around(tissue & (tissue.sum(0) >= 0.6 * tissue.sum(0).max()))
-    bone, watery = _slabs(survey.hu[:, box[0], box[1]], starts)
-    score = np.stack([_canal_score(*slab) for slab in zip(bone, watery, strict=True)])
-    rows, columns = _best_path(np.maximum(score - _CHANCE_SCORE, 0))
+    bone, score = _slabs(survey.hu[:, box[0], box[1]], starts)
+    for slab, plane in zip(bone, score, strict=True):
+        plane *= _ring_score(slab)
+    rows, columns = _best_path(score)
     roll = _roll(bone, rows, columns)
     strength = score[np.arange(len(centres)), rows, columns]
     rows, columns = rows + box[0].start, columns + box[1].start
@@ -92,41 +93,41 @@ def straighten(
 
 
 def _slabs(hu: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For the slab that begins at each of `starts`, each pixel's share of bone and of what is denser than fat."""
+    """For the slab at each of `starts`: each pixel's share of bone, and its neighbourhood's of what is not fat or air."""
     depth, (low, high) = min(2 * _SLAB_HALF, len(hu)), _BONE_HU
+    bone = np.zeros((len(starts), *hu.shape[1:]), np.float32)
+    counts = np.zeros(np.add(bone.shape, (0, 4, 4)), np.uint16)
     # Slabs overlap, so each is put together from the sums between their ends.
-    ends = np.union1d(starts, starts + depth)
-    bone, watery = np.zeros((2, len(starts), *hu.shape[1:]), np.float32)
-    for start, stop in pairwise(ends):
-        part, slabs = hu[start:stop], slice(*np.searchsorted(starts, (stop - depth, start + 1)))
-        bone[slabs] += (part.clip(low, high).sum(0) - low * len(part)) / ((high - low) * depth)
-        watery[slabs] += (part > _WATERY_HU).view(np.uint8).sum(0, np.uint8) * np.float32(1 / depth)
-    return bone, watery
+    for start, stop in pairwise(np.union1d(starts, starts + depth).tolist()):
+        part, slabs = hu[start:stop].copy(), slice(*np.searchsorted(starts, (stop - depth, start + 1)))
+        counts[slabs, 2:-2, 2:-2] += (part > _WATERY_HU).view(np.uint8).sum(0, np.uint8)
+        bone[slabs] += (part.clip(low, high, out=part).sum(0) - low * len(part)) / ((high - low) * depth)
+    return bone, running(np.add, running(np.add, counts, 5, 1), 5, 2) * np.float32(1 / (25 * depth))
 
 
-def _canal_score(bone: np.ndarray, watery: np.ndarray) -> np.ndarray:
+def _ring_score(bone: np.ndarray) -> np.ndarray:
     """High where a clear centre has a body in front and bone on its other three sides. A product, so all must hold."""
     margin, (height, width) = 17, bone.shape
-    padded = np.zeros((2, height + 2 * margin, width + 2 * margin), np.float32)
-    padded[:, margin:-margin, margin:-margin] = bone, watery
-    stride = padded.shape[2]
+    stride = width + margin  # rows lie end to end, so that every step is one long loop
+    padded = np.zeros((height + 2 * margin + 1, stride), np.float32)
+    padded[margin : margin + height, margin:] = bone
 
-    def box_means(image: np.ndarray, size: int, *offsets: tuple[int, int]) -> list[np.ndarray]:
-        """Around each pixel, moved back and left. Rows lie end to end, so that every step is one long loop."""
-        means = running(np.add, running(np.add, image, size).ravel(), size) / size**2
+    def box_means(size: int, *offsets: tuple[int, int]) -> list[np.ndarray]:
+        """Around each pixel, moved back and left by each of `offsets`."""
+        means = running(np.add, running(np.add, padded, size).ravel(), size) / size**2
         firsts = [(margin + back - size // 2) * stride + margin + left - size // 2 for back, left in offsets]
         return [means[first : first + height * stride] for first in firsts]
 
-    centre, behind, right, left = box_means(padded[0], 5, (0, 0), (7, 0), (1, -7), (1, 7))
-    (front,), (soft,) = box_means(padded[0], 13, (-11, 0)), box_means(padded[1], 5, (0, 0))
-    ring = np.sqrt(np.sqrt(np.maximum(front * behind * right * left, 0)))
-    return (np.maximum(ring - centre, 0) * soft).reshape(height, stride)[:, :width]
+    centre, behind, right, left = box_means(5, (0, 0), (7, 0), (1, -7), (1, 7))
+    (front,) = box_means(13, (-11, 0))
+    ring = np.sqrt(np.sqrt(np.abs(front * behind * right * left)))
+    return (ring - centre).clip(0, 1).reshape(height, stride)[:, :width]
 
 
 def _best_path(score: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Dynamic programming over slabs, with a quadratic cost for moving. It has no reason to leave what scores."""
-    box = box_around(score.any(0))
-    score = score[:, box[0], box[1]]
+    box = box_around(score.max(0) > _CHANCE_SCORE)
+    score = np.maximum(score[:, box[0], box[1]] - _CHANCE_SCORE, 0)
     totals = [score[0]]
     for plane in score[1:]:
         reach = totals[-1]

@@ -45,12 +45,10 @@ def take_survey(stack: Stack, low_mm: float = -np.inf, high_mm: float = np.inf, 
     planes = read_planes(stack, indices)
     below = above = next(planes)
     reached = 0
-    for plane, position in zip(hu, positions.tolist(), strict=True):
+    for plane, position in zip(torch.from_numpy(hu), positions.tolist(), strict=True):
         while reached < position:
             below, above, reached = above, next(planes), reached + 1
-        np.subtract(below, above, out=plane)
-        plane *= reached - position
-        plane += above
+        torch.lerp(torch.from_numpy(above), torch.from_numpy(below), reached - position, out=plane)
     return Survey(hu, z_mm, source_z)
 
 
@@ -97,7 +95,7 @@ def _shrink_each(scan: Volume) -> Iterator[np.ndarray]:
         torch.from_numpy(padded).nan_to_num_(AIR_HU).clamp_(int(AIR_HU), _BRIGHTEST_HU)
         means = torch.from_numpy(block_sums(padded, *block) * np.float32(1 / pixels))
         hu = functional.interpolate(means[None, None], (rows, columns), mode="bilinear")
-        yield (functional.pad(hu, margins, value=AIR_HU) if any(margins) else hu)[0, 0].numpy()
+        yield functional.pad(hu, margins, value=AIR_HU).numpy()[0, 0]
 
 
 def ramp(values: np.ndarray, low: float, high: float) -> np.ndarray:
