@@ -39,7 +39,7 @@ def save_level_picture(stack: Stack, level: Level, path: str | os.PathLike[str])
     """Draws the level for a person to check. Unless it was counted, up to 48 slices around it are decoded."""
     if np.ptp(stack.grid.z_mm) < _SHORTEST_MM:
         picture = _lone_slice(stack, level.index)
-    elif level.view:
+    elif level.view and np.abs(level.view[0].z_mm - level.z_mm).min() <= STEP_MM:
         picture = _two_views(*level.view, level)
     else:
         survey = take_survey(stack, level.z_mm - _BELOW_MM, level.z_mm + _ABOVE_MM, _COARSE_STEP_MM)

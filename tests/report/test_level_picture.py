@@ -57,6 +57,11 @@ def test_no_text_overprints_another(tmp_path, monkeypatch, z_mm):
     assert len(inks) > 10 and np.sum(inks, 0).max() == 1
 
 
+def test_a_level_beyond_what_was_counted_gets_its_own_view(tmp_path):
+    stack = Watched(phantom(), np.arange(-400, 400, 3.0))
+    assert len(ruled_rows(drawn(tmp_path, stack, replace(phantom_level(), z_mm=350)), BORDER_COLOUR))
+
+
 def test_a_given_level_decodes_few_slices(tmp_path):
     stack = Watched(phantom(), np.arange(-400, 400, 0.5))
     assert len(ruled_rows(drawn(tmp_path, stack, level_at(stack, 0)), BORDER_COLOUR))

@@ -78,7 +78,7 @@ def name_level(stack: Stack, level: Level, *, weights: Weights | None = None) ->
     try:
         column = count_column(stack, weights or load_weights())
     except HeadAndFeetSwapped as error:
-        return replace(level, flags=(*level.flags, Flag("head_feet_swapped", str(error), serious=True)))
+        return replace(level, flags=(*level.flags, Flag("head_feet_swapped", str(error))))
     except InputError:
         return level
     level = replace(level, landmarks_z_mm=column.landmarks_z_mm, view=(column.survey, column.spine))
@@ -97,7 +97,7 @@ def name_level(stack: Stack, level: Level, *, weights: Weights | None = None) ->
     )
     if low <= l3_z_mm <= high:
         message += f" To measure there, {CORRECT_IT}."
-    flags = (*level.flags, Flag("not_l3", message, serious=True))
+    flags = (*level.flags, Flag("not_l3", message))
     return replace(level, flags=flags, vertebra=vertebra, vertebrae_z_mm=named)
 
 

@@ -93,7 +93,7 @@ def straighten(
 
 
 def _slabs(hu: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For the slab at each of `starts`: each pixel's share of bone, and its neighbourhood's of what is not fat or air."""
+    """For the slab at each of `starts`: each pixel's share of bone, and the watery share of those around it."""
     depth, (low, high) = min(2 * _SLAB_HALF, len(hu)), _BONE_HU
     bone = np.zeros((len(starts), *hu.shape[1:]), np.float32)
     counts = np.zeros(np.add(bone.shape, (0, 4, 4)), np.uint16)
