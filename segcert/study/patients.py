@@ -245,7 +245,7 @@ def _checked(case: KnownCase, entry: _Entry) -> Patient:
         f"Line {entry.row.line} of the patients table says {patient.sex}, and the scan's header "
         f"{case.sex}. The row may be another patient's."
     )
-    return replace(patient, flags=(Flag("sex_differs", message, serious=True),))
+    return replace(patient, flags=(Flag("sex_differs", message),))
 
 
 def _untimely(case: KnownCase, entries: Sequence[_Entry]) -> Flag:

@@ -39,7 +39,7 @@ class Cutoffs:
     def muscle_index(self, sex: Sex | None, bmi: float | None) -> float | None:
         return _for_patient(self.index, sex, bmi)
 
-    def muscle_hu(self, sex: Sex | None, bmi: float | None = None) -> float | None:
+    def muscle_hu(self, sex: Sex | None, bmi: float | None) -> float | None:
         return _for_patient(self.attenuation, sex, bmi)
 
 

@@ -41,4 +41,4 @@ def check_range(outside: np.ndarray, z_mm: np.ndarray) -> Flag | None:
         f"{count} of {len(z_mm)} slices ({count / len(z_mm):.0%}), at z = {where} mm, look to lie "
         "outside T12 to L5. The model knows no other part of the body, so the volumes are not valid."
     )
-    return Flag("outside_range", message, serious=True)
+    return Flag("outside_range", message)

@@ -28,14 +28,14 @@ def check_field_of_view(outline: Outline, labels: np.ndarray) -> Flag | None:
     # Where visceral fat meets the cut, the wall is gone altogether.
     if outline.cm2(near & ((labels == MUSCLE) | (labels == VAT))) > _MUSCLE_AT_CUT_CM2:
         message = "The field of view cuts through muscle, so the areas of muscle and fat are lower bounds."
-        return Flag("cut_off", message, serious=True)
+        return Flag("cut_off", message)
     if length_mm < _GRAZE_MM:
         return None
     message = (
         f"The field of view cuts subcutaneous fat along {length_mm / 10:.0f} cm, so its area is a "
         "lower bound. It does not reach muscle."
     )
-    return Flag("fat_cut_off", message, serious=False)
+    return Flag("fat_cut_off", message)
 
 
 def _edges(outline: Outline) -> tuple[np.ndarray, np.ndarray]:

@@ -36,7 +36,7 @@ def check_lumbar(scan: Volume, outline: Outline, *, counted: bool, network: nn.M
                 f"The slice looks like {'L1 or higher' if higher else 'L5 or lower'}, and the cut-offs "
                 "are for L3. Give the whole scan, so that its vertebrae can be counted."
             )
-            return Flag("not_l3", message, serious=True)
+            return Flag("not_l3", message)
         reason = f"it looks like the {'chest or upper abdomen' if higher else 'pelvis'}"
     return Flag("not_lumbar", f"The slice does not look lumbar: {reason}.")
 

@@ -43,7 +43,7 @@ def check_pixel_size(outline: Outline, labels: np.ndarray) -> Flag | None:
         f"{sizes}, about {scale:.2f} times an adult's usual size. Unless the patient is so built, "
         f"the pixel size of {outline.pixel_mm[1]:.2f} mm is wrong, and every area with it."
     )
-    return Flag("pixel_size", message, serious=True)
+    return Flag("pixel_size", message)
 
 
 def vertebra_mm(outline: Outline) -> float | None:

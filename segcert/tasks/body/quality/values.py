@@ -45,7 +45,7 @@ def check_hu_scale(outline: Outline, labels: np.ndarray) -> Flag | None:
         f"The values do not look like true Hounsfield units: {'; '.join(faults)}. "
         "Check the rescale slope and intercept, or use the original CT."
     )
-    return Flag("hu_scale", message, serious=True)
+    return Flag("hu_scale", message)
 
 
 def _air(outline: Outline) -> np.ndarray:
@@ -69,4 +69,4 @@ def check_hu_ranges(outline: Outline, labels: np.ndarray) -> Flag | None:
         f"Noise, streaks or an offset put tissue outside its Hounsfield range ({', '.join(faults)}), "
         "so the areas are too small. Use a smoother series if there is one."
     )
-    return Flag("outside_hu_range", message, serious=True)
+    return Flag("outside_hu_range", message)
