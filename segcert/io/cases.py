@@ -6,20 +6,20 @@ import hashlib
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
 
 from segcert.errors import InputError
+from segcert.io.archives import is_archive
 from segcert.io.dicom.dicom_study import DicomStudy
+from segcert.io.dicom.gathering import StudyFiles
 from segcert.io.dicom.headers import Header, HeaderReader
 from segcert.io.images import ImageFile, open_image
-from segcert.io.itk_data import find_data
 from segcert.io.naming import Claim, claim_for_file, claim_for_folder, settle
 from segcert.io.person import Person
-from segcert.io.search import OTHER_ARCHIVES, LoneFile, Search, StudyFiles
+from segcert.io.search import OTHER_ARCHIVE, LoneFile, Search
 from segcert.io.sources import Source
 from segcert.io.volume import ScanInfo, Stack
 
@@ -103,7 +103,7 @@ class Inventory:
 
 
 def find_cases(paths: Paths, *, skip: Paths = (), progress: Callable[[], None] | None = None) -> list[Case]:
-    """The cases in some files, folders and zip archives, by name.
+    """The cases in some files, folders and archives, by name.
 
     Whatever may be a scan and cannot be used is a case too, which fails when it is opened, so that none goes missing.
 
@@ -118,18 +118,19 @@ def survey(paths: Paths, *, skip: Paths = (), progress: Callable[[], None] | Non
     """As `find_cases`, with what was passed over."""
     roots = sorted({_normalise(path) for path in _listed(paths)})
     if not roots:
-        raise InputError("No input was given. Name a DICOM folder, a zip archive or an image file.")
+        raise InputError("No input was given. Name a DICOM folder, an archive or an image file.")
     search = Search({os.path.realpath(folder) for folder in _listed(skip)}, progress)
     for root in roots:
-        Source.of(root)
+        if not root.is_symlink():
+            Source.of(root)
     empty = {root: _why_empty(root, held) for root in roots if (held := search.add(root)) is not None}
     search.finish()
     if not search.studies and not search.lone_files:
         raise InputError(next(iter(empty.values())))
     # A file that a shell pattern swept up is passed over as it would be in a folder; an empty folder is a lost case.
-    lost = [root for root in empty if root.is_dir() or root.name.lower().endswith((".zip", *OTHER_ARCHIVES))]
+    lost = [root for root in empty if root.is_dir() or is_archive(root.name) or OTHER_ARCHIVE.search(root.name)]
     lone_files = search.lone_files + [LoneFile(Source.of(root), str(root), empty[root]) for root in lost]
-    found = [*map(_lone_case, lone_files), *(_study_case(study, key) for key, study in search.studies.items())]
+    found = [*map(_lone_case, lone_files), *map(_study_case, search.studies)]
     names = settle([claim for _, claim in found])
     cases = [replace(case, name=name) for (case, _), name in zip(found, names, strict=True)]
     return Inventory(sorted(cases, key=lambda case: case.name), +search.passed_over, search.unread)
@@ -144,7 +145,9 @@ def _normalise(path: str | os.PathLike[str]) -> Path:
     typed = Path(path).expanduser()
     if typed.name.upper() == "DICOMDIR" and typed.is_file():
         typed = typed.parent
-    return typed.resolve() if typed.name in ("", "..") else typed.parent.resolve() / typed.name
+    # Unlike Path.resolve, realpath leaves a loop of links to be reported with the file's name.
+    folder, name = (typed, "") if typed.name in ("", "..") else (typed.parent, typed.name)
+    return Path(os.path.realpath(folder), name)
 
 
 def _why_empty(root: Path, held: Counter[str]) -> str:
@@ -154,16 +157,11 @@ def _why_empty(root: Path, held: Counter[str]) -> str:
 
 
 def _lone_case(file: LoneFile) -> tuple[Case, Claim]:
-    source = file.source
-    files = [source]
-    if not file.fault and not source.members and source.name.lower().endswith((".mhd", ".nhdr")):
-        with suppress(OSError):
-            data = find_data(Path(source.path))
-            files += [Source.of(data.path)] if data and data.offset == 0 else []
-    return Case("", str(source), tuple(files), fault=file.fault), claim_for_file(str(source), file.root)
+    path = str(file.source)
+    return Case("", path, (file.source, *file.parts), fault=file.fault), claim_for_file(path, file.root)
 
 
-def _study_case(study: StudyFiles, key: tuple[str, str]) -> tuple[Case, Claim]:
+def _study_case(study: StudyFiles) -> tuple[Case, Claim]:
     paths = [str(file) for file in study.ct_files or study.files]
     # Copies of the study under other inputs do not count, unless each input is one file.
     paths = [path for path in paths if path.startswith((study.root + os.sep, study.root + "/"))] or paths
@@ -179,8 +177,8 @@ def _study_case(study: StudyFiles, key: tuple[str, str]) -> tuple[Case, Claim]:
         study_date=study.series.study_date,
         study_uid=study.series.study_uid or None,
         person=study.person,
-        _headers=(*study.headers, *study.strays) if len(study.headers) == len(study.files) else tuple(study.strays),
+        _headers=(*study.headers, *study.strays),
     )
     if path == paths[0]:
         return case, claim_for_file(path, study.root)
-    return case, claim_for_folder(path, study.root if path.startswith(study.root) else path, identity="/".join(key))
+    return case, claim_for_folder(path, study.root if path.startswith(study.root) else path, identity=study.identity)

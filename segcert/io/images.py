@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 import os
+from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
-from isal import igzip
 
 from segcert.errors import InputError
 from segcert.flags import Flag
@@ -24,8 +24,17 @@ from segcert.io.geometry import (
     spacing_flags,
 )
 from segcert.io.hounsfield import finish_hounsfield, fits_int16, refuse_empty
-from segcert.io.itk_data import check_data
+from segcert.io.itk_data import check_data, data_name, mm_per_unit
 from segcert.io.limits import MAX_SLICES, check_size
+from segcert.io.nifti_reading import (
+    NO_ORIENTATION,
+    PAIR_SUFFIXES,
+    nifti_geometry,
+    nifti_planes,
+    pair_header,
+    pair_voxels,
+)
+from segcert.io.nifti_reading import open_nifti as open_nifti
 from segcert.io.sources import Source, blaming
 from segcert.io.volume import Grid, ScanInfo, Volume
 
@@ -33,22 +42,7 @@ NIFTI_SUFFIXES = (".nii.gz", ".nii")
 _ITK_READERS = {".nrrd": "NrrdImageIO", ".nhdr": "NrrdImageIO", ".mha": "MetaImageIO", ".mhd": "MetaImageIO"}
 IMAGE_SUFFIXES = (*NIFTI_SUFFIXES, *_ITK_READERS)
 
-_MM_PER_NIFTI_UNIT = {1: 1000.0, 3: 0.001}
 _SMALLEST_SLICE_SIDE = 4
-_NO_ORIENTATION = Flag(
-    "orientation_assumed",
-    "The file does not say which way the patient lies; check that the picture has the front at the top.",
-)
-
-
-def nifti_affine(header: Any) -> np.ndarray:
-    """A NIfTI header's RAS affine in mm: the sform, else the qform, else the voxel size along LPS, as ITK has it."""
-    if header["sform_code"] or header["qform_code"]:
-        affine = np.array(header.get_best_affine(), dtype=float)
-    else:
-        affine = SWAP_LPS_RAS @ np.diag([*np.abs(header["pixdim"][1:4]), 1.0])
-    affine[:3] *= _MM_PER_NIFTI_UNIT.get(int(header["xyzt_units"]) & 7, 1.0)
-    return affine
 
 
 def itk_affine(image: Any) -> np.ndarray:
@@ -58,6 +52,9 @@ def itk_affine(image: Any) -> np.ndarray:
     affine = np.eye(4)
     affine[:kept, :kept] = (np.reshape(image.GetDirection(), (rank, rank)) * image.GetSpacing())[:kept, :kept]
     affine[:kept, 3] = image.GetOrigin()[:kept]
+    if hasattr(image, "GetFileName"):
+        affine[:3, :kept] *= (scale := mm_per_unit(Path(image.GetFileName())))
+        affine[:3, 3] *= scale
     return SWAP_LPS_RAS @ affine
 
 
@@ -75,8 +72,12 @@ class ImageFile:
         with blaming(self.source):
             self.source.check_unchanged()
             shape = tuple(self.grid.shape[axis] for axis in self.grid.file_axes)
-            planes = (_nifti_planes if _is_nifti(self.source) else _itk_planes)(self.source, shape, channel)
-            values = np.empty(shape[::-1], np.int16)
+            planes = (nifti_planes if _is_nifti(self.source) else _itk_planes)(self.source, shape, channel)
+            try:
+                values = np.empty(shape[::-1], np.int16)
+            except MemoryError:
+                deque(planes, maxlen=0)  # A file that ends before the size that it claims says so instead.
+                raise
             for index, plane in enumerate(planes):
                 if values.dtype == np.int16 and not fits_int16(plane):
                     exact, values = values[:index], np.empty(shape[::-1], np.float32)
@@ -89,7 +90,8 @@ def open_image(path: str | os.PathLike[str] | Source, *, channels: int | None = 
     """Reads the header of a 2D or 3D NIfTI, NRRD or MetaImage file that has so many `channels`, or any for None."""
     source = path if isinstance(path, Source) else Source.of(path)
     with blaming(source):
-        if not source.name.lower().endswith(IMAGE_SUFFIXES):
+        source = pair_header(source) or source
+        if not source.plain_name.endswith((*IMAGE_SUFFIXES, *PAIR_SUFFIXES)):
             raise InputError(f"its name ends in none of {', '.join(IMAGE_SUFFIXES)}. Convert it to NIfTI.")
         shape, affine, flags = nifti_geometry(source) if _is_nifti(source) else _itk_geometry(source)
         held = math.prod(shape[3:])
@@ -102,6 +104,15 @@ def open_image(path: str | os.PathLike[str] | Source, *, channels: int | None = 
         grid = grid_from_affine(affine, shape[:3])
         check_size(grid.shape)
     return ImageFile(source, grid, flags, held)
+
+
+def data_files(source: Source) -> tuple[Source, ...]:
+    """The file that holds an image's voxels, if that is not the one with its header."""
+    data = pair_voxels(source)
+    if source.plain_name.endswith((".mhd", ".nhdr")):
+        with suppress(Exception), source.on_disk() as path:  # Damage is reported when the image is opened.
+            data = source.beside(data_name(Path(path)) or "")
+    return (data,) if data else ()
 
 
 @dataclass(eq=False)
@@ -140,66 +151,7 @@ class ImageStack:
 
 
 def _is_nifti(source: Source) -> bool:
-    return source.name.lower().endswith(NIFTI_SUFFIXES)
-
-
-@contextmanager
-def open_nifti(source: Source) -> Iterator[tuple[Any, IO[bytes]]]:
-    """A NIfTI file's header, and its uncompressed bytes from some point within that header."""
-    import nibabel as nib
-
-    with source.open() as raw:
-        zipped = raw.read(2) == b"\x1f\x8b"
-        raw.seek(0)
-        stream: Any = igzip.IGzipFile(fileobj=raw) if zipped else raw
-        start = stream.read(nib.Nifti2Header.sizeof_hdr)
-        for kind in (nib.Nifti1Header, nib.Nifti2Header):
-            if kind.may_contain_header(start):
-                # nibabel's own check would quietly repair a voxel size of 0 to 1 mm.
-                yield kind(start[: kind.sizeof_hdr], check=False), stream
-                return
-        raise InputError("it has no NIfTI header, so it is damaged or in another format. Convert or copy it again.")
-
-
-def nifti_geometry(source: Source) -> tuple[tuple[int, ...], np.ndarray, tuple[Flag, ...]]:
-    """A NIfTI file's shape and RAS affine, and any doubts about that affine."""
-    with open_nifti(source) as (header, _):
-        if header.get_data_dtype().kind not in "iuf":
-            raise InputError("it holds colours or complex numbers, not one plain value for each voxel.")
-        if header["pixdim"][0] not in (-1, 1):
-            header["pixdim"][0] = 1
-        header["pixdim"][1:4] = np.abs(header["pixdim"][1:4])
-        flags: tuple[Flag, ...] = ()
-        if not header["sform_code"] and not header["qform_code"]:
-            flags = (_NO_ORIENTATION,)
-        elif header["sform_code"] and header["qform_code"] and _forms_disagree(header):
-            message = "The header's sform and qform differ in voxel size or direction; the sform was used."
-            flags = (Flag("affines_disagree", message),)
-        return header.get_data_shape(), nifti_affine(header), flags
-
-
-def _forms_disagree(header: Any) -> bool:
-    """Shear alone does not count, since a qform cannot hold it."""
-    long_axes = [axis for axis, length in enumerate(header.get_data_shape()[:3]) if length > 1]
-    sform, qform = (form[:3, long_axes] for form in (header.get_sform(), header.get_qform()))
-    sizes = np.linalg.norm(sform, axis=0)
-    turned = (sform * qform).sum(axis=0) < 0.85 * sizes * np.linalg.norm(qform, axis=0)
-    return bool(turned.any()) or not np.allclose(np.linalg.norm(qform, axis=0)[:2], sizes[:2], rtol=0.01)
-
-
-def _nifti_planes(source: Source, shape: tuple[int, ...], channel: int) -> Iterator[np.ndarray]:
-    """One plane at a time, so that a float64 file never stands in memory whole."""
-    with open_nifti(source) as (header, stream):
-        dtype, (slope, intercept) = header.get_data_dtype(), header.get_slope_inter()
-        size = shape[0] * shape[1] * dtype.itemsize
-        stream.seek(max(header.get_data_offset(), header.single_vox_offset) + channel * size * shape[2])
-        for _ in range(shape[2]):
-            if len(data := stream.read(size)) < size:
-                raise EOFError("it ends before its last voxel")
-            plane = np.frombuffer(data, dtype).reshape(shape[1], shape[0])
-            yield plane if slope is None or (slope, intercept) == (1, 0) else plane * slope + intercept
-        # A checksum is tested only at the end of the stream.
-        stream.read(2**20)
+    return source.plain_name.endswith((*NIFTI_SUFFIXES, *PAIR_SUFFIXES))
 
 
 @contextmanager
@@ -208,8 +160,10 @@ def open_itk(source: Source) -> Iterator[Any]:
     import SimpleITK as sitk
 
     reader = sitk.ImageFileReader()
-    reader.SetImageIO(_ITK_READERS["." + source.name.lower().rpartition(".")[2]])
+    reader.SetImageIO(_ITK_READERS["." + source.plain_name.rpartition(".")[2]])
     with source.on_disk() as path:
+        if source.members and (name := data_name(Path(path))) and (data := source.beside(name)):
+            data.copy_to(Path(path).with_name(name))
         reader.SetFileName(path)
         reader.ReadImageInformation()
         yield reader
@@ -224,7 +178,7 @@ def _itk_geometry(source: Source) -> tuple[tuple[int, ...], np.ndarray, tuple[Fl
             and reader.GetDimension() > 2
             and not reader.HasMetaDataKey("NRRD_space")
         )
-        return shape, itk_affine(reader), (_NO_ORIENTATION,) if unoriented else ()
+        return shape, itk_affine(reader), (NO_ORIENTATION,) if unoriented else ()
 
 
 def _itk_planes(source: Source, shape: tuple[int, ...], channel: int) -> Iterator[np.ndarray]:
@@ -232,7 +186,7 @@ def _itk_planes(source: Source, shape: tuple[int, ...], channel: int) -> Iterato
 
     with open_itk(source) as reader:
         components = reader.GetNumberOfComponents()
-        check_data(Path(reader.GetFileName()), most_bytes=8 * math.prod(reader.GetSize()) * components)
+        check_data(Path(reader.GetFileName()), math.prod(reader.GetSize()) * components)
         image = reader.Execute()
     values = sitk.GetArrayViewFromImage(image).reshape(-1, *shape[::-1], components)
     for plane in values[channel // components, ..., channel % components]:

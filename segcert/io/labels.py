@@ -8,16 +8,22 @@ from pathlib import Path
 import numpy as np
 
 from segcert.errors import InputError
-from segcert.io.geometry import SWAP_LPS_RAS, affine_ras, pixel_size_mm, to_file_order
+from segcert.io.geometry import to_file_order
 from segcert.io.images import IMAGE_SUFFIXES, ImageFile, open_image
+from segcert.io.nifti_reading import PAIR_SUFFIXES
+from segcert.io.segments import SegmentFile, is_dicom_segmentation, open_segments
 from segcert.io.sources import blaming
 from segcert.io.tag import read_tag
-from segcert.io.volume import JITTER_MM, Grid
+from segcert.io.volume import Grid
+from segcert.io.voxel_match import VoxelMatch, extent, match_voxels, require_all
 
-LABEL_SUFFIXES = (".seg.nrrd", *IMAGE_SUFFIXES, ".npy", ".tag")
-# How far, in voxels, a label may lie from its voxel: enough for rounding in headers, and no more.
-_SLACK_VOXELS = 0.05
-_MOST_SLACK_VOXELS = 0.3
+LABEL_SUFFIXES = (".seg.nrrd", *IMAGE_SUFFIXES, *PAIR_SUFFIXES, ".npy", ".tag")
+
+
+def is_mask_file(path: str | os.PathLike[str]) -> bool:
+    """Whether labels can be read from the file: by its name, or because it is a DICOM Segmentation."""
+    name = Path(path).name.lower()
+    return not name.startswith(".") and (name.endswith(LABEL_SUFFIXES) or is_dicom_segmentation(path))
 
 
 def read_mask(path: str | os.PathLike[str], grid: Grid) -> np.ndarray:
@@ -30,32 +36,43 @@ def read_values(path: str | os.PathLike[str], grid: Grid) -> np.ndarray:
 
     A NIfTI, NRRD or MHA file may have any axis order, and more slices than `grid`. A `.npy` or `.tag` file has no
     geometry to go by, and must be (slice, row, column) in the shape of `grid`, or (row, column) for one slice.
+    Named segments give their numbers, which editors change at will: where names matter, use `open_segments`.
     """
     if _is_bare(path):
         return _read_bare(path, grid)
+    if file := open_segments(path):
+        return _numbered(file, grid)
     image = open_image(path)
-    axes, starts, covered = _locate(image, grid)
-    if not covered.all():
-        raise InputError(
-            f"{path}: it has no slice at z = {grid.z_mm[~covered][0]:g} mm. {_extent('It', image.grid)} "
-            "Give labels that were drawn on this scan's slices."
-        )
-    values = to_file_order(image.read(), image.grid)
-    return np.stack([_cut(values, axes, start, grid) for start in starts])
+    match = _match(image, grid)
+    require_all(path, image.grid, grid, match.covered)
+    return match.cut(to_file_order(image.read(), image.grid))
 
 
 def labelled_slices(path: str | os.PathLike[str], grid: Grid) -> list[int]:
     """The slices of `grid` that a label file covers. Covering none is an error."""
     if _is_bare(path):
         return list(range(len(_read_bare(path, grid))))
-    image = open_image(path)
-    covered = _locate(image, grid)[2]
+    file = open_segments(path) or open_image(path)
+    covered = file.covered(grid) if isinstance(file, SegmentFile) else _match(file, grid).covered
     if not covered.any():
         raise InputError(
-            f"{path}: none of its slices lies on a slice of the scan. {_extent('It', image.grid)} "
-            f"{_extent('The scan', grid)} Give labels that were drawn on this scan."
+            f"{path}: none of its slices lies on a slice of the scan. {extent('It', file.grid)} "
+            f"{extent('The scan', grid)} Give labels that were drawn on this scan."
         )
     return np.flatnonzero(covered).tolist()
+
+
+def _match(image: ImageFile, grid: Grid) -> VoxelMatch:
+    # 3D Slicer may crop a segmentation to what was drawn.
+    cropped = image.source.name.lower().endswith(".seg.nrrd")
+    return match_voxels(image.source, image.grid, grid, may_be_cropped=cropped)
+
+
+def _numbered(file: SegmentFile, grid: Grid) -> np.ndarray:
+    numbers = {segment: segment.value for segment in file.segments}
+    if len(set(numbers.values())) < len(numbers):
+        raise InputError(f"{file.source}: its layers use the same numbers. Name each segment after its class.")
+    return file.labels(numbers, grid)
 
 
 def _is_bare(path: str | os.PathLike[str]) -> bool:
@@ -82,60 +99,10 @@ def _whole_numbers(values: np.ndarray, path: str | os.PathLike[str]) -> np.ndarr
         return values
     if values.dtype.kind == "b":
         return values.astype(np.uint8)
-    # Scaled NIfTI files give labels back a little off.
-    if values.dtype.kind == "f" and np.abs(values).max() < 2**24 and np.abs(values - np.rint(values)).max() < 1e-3:
-        return np.rint(values).astype(np.int32)
+    if values.dtype.kind == "f" and np.abs(values).max() < 2**24:
+        # A file that was scaled into 8 bits gives each label back a little off, but always by the same amount.
+        found = np.unique(np.concatenate([np.unique(plane)[:1024] for plane in values]))
+        miss, whole = np.abs(found - np.rint(found)).max(), np.unique(np.rint(found))
+        if miss < 1e-3 or (len(whole) == len(found) and miss <= min(np.ptp(found) / 500, 0.3)):
+            return np.rint(values).astype(np.int32)
     raise InputError(f"{path}: its values are not all whole numbers, so they are not labels. Was it interpolated?")
-
-
-def _locate(image: ImageFile, grid: Grid) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """In file indices, `grid`'s row and column steps and each slice's first voxel; and which slices are there."""
-    to_patient = SWAP_LPS_RAS @ affine_ras(image.grid)
-    to_index = np.linalg.inv(to_patient[:3, :3]).T
-    file_shape = np.array(image.grid.shape)[list(image.grid.file_axes)]
-    slack = np.clip(JITTER_MM / np.linalg.norm(to_patient[:3, :3], axis=0), _SLACK_VOXELS, _MOST_SLACK_VOXELS)
-
-    def mismatch(what: str) -> InputError:
-        return InputError(
-            f"{image.source}: its grid is not the scan's: {what}. {_extent('It', image.grid)} "
-            f"{_extent('The scan', grid)} Labels are never resampled: save them on the scan's own voxels."
-        )
-
-    exact = np.array([grid.row_step_lps, grid.column_step_lps]) @ to_index
-    axes = np.rint(exact).astype(int)
-    drift = np.abs(exact - axes) * [[grid.rows - 1], [grid.columns - 1]]
-    if (axes @ axes.T != np.eye(2)).any() or (drift > slack).any():
-        raise mismatch("the pixels differ in size or direction")
-    in_plane = axes.any(axis=0)
-    position = (grid.origins_lps - to_patient[:3, 3]) @ to_index
-    starts = np.rint(position).astype(int)
-    on_voxel = np.abs(position - starts) <= slack
-    covered = (on_voxel & (starts >= 0) & (starts < file_shape))[:, ~in_plane].all(axis=1)
-    corners = np.stack([starts, starts + np.array([grid.rows - 1, grid.columns - 1]) @ axes])[:, covered]
-    same_view = ((corners.min(axis=0) == 0) & (corners.max(axis=0) == file_shape - 1))[:, in_plane].all()
-    # 3D Slicer may crop a segmentation to what was drawn.
-    inside = ((corners.min(axis=0) <= 0) & (corners.max(axis=0) >= file_shape - 1))[:, in_plane].all()
-    cropped = inside and image.source.name.lower().endswith(".seg.nrrd")
-    if not on_voxel[covered].all() or not (same_view or cropped):
-        raise mismatch("the slices are shifted, or differ in size")
-    return axes, starts, covered
-
-
-def _cut(values: np.ndarray, axes: np.ndarray, start: np.ndarray, grid: Grid) -> np.ndarray:
-    """One slice of `grid` out of the file's `values`, with 0 where a cropped file has nothing."""
-    row_axis, column_axis = np.abs(axes).argmax(axis=1)
-    slice_axis = 3 - row_axis - column_axis
-    plane = values.transpose(slice_axis, row_axis, column_axis)[start[slice_axis]]
-    rows = start[row_axis] + axes[0, row_axis] * np.arange(grid.rows)
-    columns = start[column_axis] + axes[1, column_axis] * np.arange(grid.columns)
-    has_row, has_column = (rows >= 0) & (rows < plane.shape[0]), (columns >= 0) & (columns < plane.shape[1])
-    cut = np.zeros((grid.rows, grid.columns), values.dtype)
-    cut[np.ix_(has_row, has_column)] = plane[np.ix_(rows[has_row], columns[has_column])]
-    return cut
-
-
-def _extent(subject: str, grid: Grid) -> str:
-    row_mm, column_mm = pixel_size_mm(grid)
-    low, high = grid.z_mm.min(), grid.z_mm.max()
-    z = f"{low:.6g}" if low == high else f"{low:.6g} to {high:.6g}"
-    return f"{subject} has {grid.columns} x {grid.rows} pixels of {column_mm:.4g} x {row_mm:.4g} mm at z = {z} mm."

@@ -10,7 +10,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-_KNOWN_EXTENSION = re.compile(r"(\.(dcm|dicom|dic|ima|nii|nrrd|nhdr|mha|mhd|npy|npz|tag|zip))+(\.gz)?$", re.IGNORECASE)
+_KNOWN_EXTENSION = re.compile(
+    r"(\.(dcm|dicom|dic|ima|nii|nrrd|nhdr|mha|mhd|hdr|npy|npz|tag|zip|tar|tgz|tbz2?|txz))+(\.(gz|bz2|xz))?$",
+    re.IGNORECASE,
+)
 # Folders that archives make for themselves, which say nothing about whose scan is inside.
 _STOCK_FOLDER = re.compile(
     r"dicoms?|dcm|dicomobj|images?|scans|resources|files|ct|(st|stu|se|ser|series)[-_ ]?\d+|p(a|t|at)_?0000\d*|"

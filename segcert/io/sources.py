@@ -1,22 +1,21 @@
-"""Walks folders and zip archives. An archive is read in place and never unpacked, so its paths lead nowhere."""
+"""Walks folders and archives, and says what went wrong in reading a file."""
 
 from __future__ import annotations
 
-import io
 import os
 import shutil
 import tempfile
-import zipfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from functools import lru_cache
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from segcert.errors import InputError
+from segcert.io import archives
 from segcert.io.limits import MAX_ARCHIVE_BYTES, MAX_ARCHIVE_DEPTH, MAX_MEMBER_BYTES
 from segcert.io.own_results import RECORD_NAME, ResultListing, read_listing
 
+_DEAD_LINK = "it is a link that leads nowhere, or back to itself. Mend or remove it."
 _SYSTEM_FOLDERS = {"__macosx", "$recycle.bin", "system volume information", "lost+found", "@eadir"}
 
 
@@ -37,7 +36,7 @@ class Source(NamedTuple):
         return cls(str(Path(path).absolute()), status.st_size, status.st_mtime_ns)
 
     def __str__(self) -> str:
-        return "/".join([self.path, *self.members])
+        return "/".join([self.path, *filter(None, self.members)]) if self.members else self.path
 
     def __fspath__(self) -> str:
         return str(self)
@@ -50,10 +49,29 @@ class Source(NamedTuple):
     def folder(self) -> str:
         return str(self)[: -len(self.name) - 1]
 
+    @property
+    def plain_name(self) -> str:
+        """The name that tells the format of what `open` gives: in lower case, and without a compression undone."""
+        name = self.name.lower()
+        return name.rpartition(".")[0] if self.members[-1:] == (archives.INFLATED,) else name
+
+    def beside(self, name: str) -> Source | None:
+        """The file of that name in the same folder, if there is one."""
+        if "/" in name or "\\" in name:
+            return None
+        if not (members := tuple(filter(None, self.members))):
+            path = Path(self.path).parent / name
+            return Source.of(path) if path.is_file() else None
+        member = members[-1][: -len(self.name)] + name
+        size = archives.member_sizes(self.path, members[:-1]).get(member)
+        return None if size is None else self._replace(size=size, members=(*members[:-1], member))
+
     def open(self) -> IO[bytes]:
-        if self.members:
-            return _archive(self.path, self.members[:-1]).open(self.members[-1])
-        return open(self.path, "rb")  # noqa: PTH123 (a Path for each of 50,000 files is slow)
+        return archives.open_member(self.path, self.members)
+
+    def copy_to(self, path: Path) -> None:
+        with self.open() as file, path.open("wb") as target:
+            shutil.copyfileobj(file, target)
 
     def check_unchanged(self) -> None:
         """What was learnt from the header would misplace the voxels of any other file."""
@@ -68,9 +86,7 @@ class Source(NamedTuple):
             yield self.path
             return
         with tempfile.TemporaryDirectory() as folder:
-            copy = Path(folder, "member" + Path(self.name).suffix)
-            with self.open() as member, copy.open("wb") as target:
-                shutil.copyfileobj(member, target)
+            self.copy_to(copy := Path(folder, "member" + Path(self.plain_name).suffix))
             yield str(copy)
 
 
@@ -107,6 +123,9 @@ def cause_of(error: Exception) -> str:
 
 def walk(root: Path, skip: Collection[str] = ()) -> Iterator[Source | Unreadable]:
     """Every file at or under `root`, in a fixed order, without hidden files, segcert's results and `skip`."""
+    if root.is_symlink() and not root.exists():
+        yield Unreadable(Source(str(root), 0, 0), _DEAD_LINK)
+        return
     source = Source.of(root)
     if root.is_dir():
         yield from _walk_folder(source.path, skip)
@@ -139,7 +158,7 @@ def _walk_folder(root: str, skip: Collection[str]) -> Iterator[Source | Unreadab
                     continue
                 status = entry.stat()
             except OSError as error:
-                yield Unreadable(Source(entry.path, 0, 0), cause_of(error))
+                yield Unreadable(Source(entry.path, 0, 0), _DEAD_LINK if entry.is_symlink() else cause_of(error))
                 continue
             if entry.is_file():
                 files.append(Source(entry.path, status.st_size, status.st_mtime_ns))
@@ -170,69 +189,43 @@ def _is_result(source: Source, results: dict[str, ResultListing]) -> bool:
     return False
 
 
-def _expand(source: Source) -> Iterator[Source | Unreadable]:
-    if not source.name.lower().endswith(".zip"):
-        yield source
-        return
+def _expand(source: Source, budget: list[int] | None = None) -> list[Source | Unreadable]:
+    """The file, or those that it holds. `budget` has the bytes that the archives around it may still unpack to."""
     try:
-        members = _list_archive(source, budget=[MAX_ARCHIVE_BYTES])
+        if archives.is_archive(source.name):
+            return _list_archive(source, budget or [MAX_ARCHIVE_BYTES])
+        if archives.is_compressed_scan(source.name):
+            source = source._replace(members=(*source.members, archives.INFLATED))
+            with source.open() as file:
+                source = source._replace(size=archives.copy_bounded(file, None, MAX_MEMBER_BYTES))
+            _spend(budget or [MAX_ARCHIVE_BYTES], [source.size])
     except Exception as error:
-        yield Unreadable(source, cause_of(error))
-    else:
-        yield from members
+        if budget and budget[0] < 0:
+            raise
+        return [Unreadable(source, cause_of(error))]
+    return [source]
 
 
 def _list_archive(archive: Source, budget: list[int]) -> list[Source | Unreadable]:
-    """`budget` holds the bytes that this archive and those around it may still unpack to."""
     if len(archive.members) >= MAX_ARCHIVE_DEPTH:
         raise InputError(f"archives are nested past the limit of {MAX_ARCHIVE_DEPTH}. Unpack it first.")
-    entries = [entry for entry in _archive(archive.path, archive.members).infolist() if not entry.is_dir()]
-    budget[0] -= sum(entry.file_size for entry in entries)
-    if budget[0] < 0 or any(entry.file_size > MAX_MEMBER_BYTES for entry in entries):
-        raise InputError(
-            f"the archive unpacks past the limit of {MAX_ARCHIVE_BYTES >> 30} GiB, or {MAX_MEMBER_BYTES >> 30} GiB "
-            "for one file. If it is sound, unpack it first."
-        )
-    if any(entry.flag_bits & 1 for entry in entries):
-        raise InputError("the archive has a password. Unpack it first.")
-    if any(entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for entry in entries):
-        # Python cannot read some other methods at all, and unpacks the rest without a bound on memory.
-        raise InputError("the archive is packed with another method than Deflate. Unpack it first.")
-    names = {entry.filename for entry in entries}
-    if len(names) < len(entries):
-        raise InputError("the archive holds several files under one name. Export it again.")
-    found: list[Source | Unreadable] = []
+    sizes = archives.member_sizes(archive.path, archive.members)
+    _spend(budget, sizes.values())
     members = [
-        archive._replace(size=entry.file_size, members=(*archive.members, entry.filename))
-        for entry in sorted(entries, key=lambda entry: entry.filename)
-        if not any(map(_is_hidden, entry.filename.replace("\\", "/").split("/")))
+        archive._replace(size=size, members=(*archive.members, name))
+        for name, size in sizes.items()
+        if not any(map(_is_hidden, name.replace("\\", "/").split("/")))
     ]
     results: dict[str, ResultListing] = {}
     for member in members:
         _note_result(member, results)
-    for member in members:
-        if _is_result(member, results):
-            continue
-        if not member.name.lower().endswith(".zip"):
-            found.append(member)
-            continue
-        try:
-            found += _list_archive(member, budget)
-        except Exception as error:
-            if budget[0] < 0:
-                raise
-            found.append(Unreadable(member, cause_of(error)))
-    return found
+    return [item for member in members if not _is_result(member, results) for item in _expand(member, budget)]
 
 
-def _archive(path: str, members: tuple[str, ...]) -> zipfile.ZipFile:
-    return _open_archive(Source.of(path), members, os.getpid())
-
-
-# Opening an archive reads its whole index, so doing that for each member would be quadratic.
-# A forked process must not share a file position with its parent.
-@lru_cache(maxsize=MAX_ARCHIVE_DEPTH)
-def _open_archive(file: Source, members: tuple[str, ...], process: int) -> zipfile.ZipFile:
-    if not members:
-        return zipfile.ZipFile(file.path)
-    return zipfile.ZipFile(io.BytesIO(_open_archive(file, members[:-1], process).read(members[-1])))
+def _spend(budget: list[int], sizes: Collection[int]) -> None:
+    budget[0] -= sum(sizes)
+    if budget[0] < 0 or max(sizes, default=0) > MAX_MEMBER_BYTES:
+        raise InputError(
+            f"the archive unpacks past the limit of {MAX_ARCHIVE_BYTES >> 30} GiB, or {MAX_MEMBER_BYTES >> 30} GiB "
+            "for one file. If it is sound, unpack it first."
+        )

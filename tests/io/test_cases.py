@@ -10,8 +10,8 @@ from pydicom.data import get_testdata_file
 from pydicom.fileset import FileSet
 
 from segcert.errors import InputError
-from segcert.io import search
 from segcert.io.cases import find_cases, survey
+from segcert.io.dicom import gathering
 from segcert.tasks.body.scan import open_case, read_scan
 from tests.io.helpers import as_nifti, assert_same_anatomy, codes, make_scan, positions, save, slices_of
 
@@ -201,7 +201,7 @@ def test_own_results_are_not_input(tmp_path):
 def test_nothing_to_use(tmp_path):
     for name in ("empty", "packed"):
         (tmp_path / name).mkdir()
-    (tmp_path / "packed" / "a.tar.gz").write_bytes(b"\x1f\x8b")
+    (tmp_path / "packed" / "a.7z").write_bytes(b"\x1f\x8b")
     for name, cause in {"absent": "No such file", "empty": "it is empty", "packed": "unpack it first"}.items():
         with pytest.raises(InputError, match=f"{name}.*{cause}"):
             find_cases(tmp_path / name)
@@ -211,7 +211,7 @@ def test_nothing_to_use(tmp_path):
 
 @pytest.mark.parametrize("most_kept", [3, 100])
 def test_cases_pickle_with_or_without_their_headers(tmp_path, monkeypatch, most_kept):
-    monkeypatch.setattr(search, "_MOST_HEADERS_KEPT", most_kept)
+    monkeypatch.setattr(gathering, "_MOST_HEADERS_KEPT", most_kept)
     for number in range(3):
         save(slices_of(patient(number)), tmp_path / str(number))
     for number, case in enumerate(pickle.loads(pickle.dumps(find_cases(tmp_path)))):

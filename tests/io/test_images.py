@@ -1,4 +1,5 @@
 import gzip
+from unittest.mock import Mock
 
 import nibabel as nib
 import numpy as np
@@ -147,3 +148,58 @@ def test_what_is_not_one_axial_scan(tmp_path):
     ]:
         with pytest.raises(InputError, match=cause):
             read_scan(saved(image, tmp_path / "scan.nii"))
+
+
+@pytest.mark.parametrize("qform_code", [0, 1])
+@pytest.mark.parametrize("order", [(0, 1, 2), (1, 2, 0)])
+def test_a_pixdim_that_contradicts_the_sform(tmp_path, qform_code, order):
+    path = saved(as_nifti(make_scan(), order), tmp_path / "a.nii")
+    header = nib.Nifti1Header(path.read_bytes()[:348])
+    header["pixdim"][1 + order[1]] *= 1.25
+    header["qform_code"] = qform_code
+    path.write_bytes(header.binaryblock + path.read_bytes()[348:])
+    assert codes(read_scan(path)) == {"affines_disagree"}
+
+
+@pytest.mark.parametrize(
+    ("name", "header"),
+    [
+        (
+            "a.nrrd",
+            "NRRD0004\ntype: short\ndimension: 3\nspace: LPS\nsizes: 40 32 5\nendian: little\nencoding: raw\n"
+            'space directions: (0.9,0,0) (0,1.125,0) (0,0,0.3)\nspace units: "cm" "cm" "cm"\n'
+            "space origin: (-17.55,-17.4375,10)\n\n",
+        ),
+        (
+            "a.mha",
+            "NDims = 3\nDistanceUnits = um\nOffset = -175500 -174375 100000\nElementSpacing = 9000 11250 3000\n"
+            "DimSize = 40 32 5\nElementType = MET_SHORT\nElementDataFile = LOCAL\n",
+        ),
+    ],
+    ids=["nrrd", "mha"],
+)
+def test_units_other_than_millimetres(tmp_path, name, header):
+    (tmp_path / name).write_bytes(header.encode() + make_scan().voxels.tobytes())
+    assert_same_anatomy(read_scan(tmp_path / name), make_scan())
+
+
+@pytest.mark.parametrize(("pixel_mm", "corner_mm", "doubted"), [(1, 0, True), (0.08, -2, True), (1, -20, False)])
+def test_a_pixel_size_that_was_lost_or_is_in_centimetres(tmp_path, pixel_mm, corner_mm, doubted):
+    affine = np.diag([-pixel_mm, -pixel_mm, 3.0, 1])
+    affine[:2, 3] = corner_mm
+    found = read_scan(saved(nib.Nifti1Image(make_scan().voxels.T, affine), tmp_path / "a.nii"))
+    assert codes(found) == ({"spacing_doubtful"} if doubted else set())
+
+
+@pytest.mark.parametrize("name", ["a.nii", "a.nii.gz", "a.mha"])
+def test_a_large_file_that_is_cut_short_is_not_taken_for_a_lack_of_memory(tmp_path, monkeypatch, name):
+    header = nib.Nifti1Header()
+    header.set_data_shape((2000, 2000, 900))
+    header.set_zooms((0.2, 0.2, 1))
+    text = b"NDims = 3\nDimSize = 2000 2000 900\nElementType = MET_SHORT\nElementDataFile = LOCAL\n"
+    data = (text if name == "a.mha" else header.binaryblock) + bytes(999)
+    (tmp_path / name).write_bytes(gzip.compress(data) if name.endswith(".gz") else data)
+    stack = open_scan(tmp_path / name)
+    monkeypatch.setattr(np, "empty", Mock(side_effect=MemoryError))
+    with pytest.raises(InputError, match="truncated"):
+        stack.read()

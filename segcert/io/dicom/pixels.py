@@ -75,8 +75,7 @@ def _is_padding(frame: Frame, needed: int) -> bool:
     """Readers must accept excess bytes (PS3.5 8.1.1), but they may also mean that the header's size is wrong."""
     pixels, (offset, length) = frame.pixels, frame.span
     # A whole number of further columns would cut every row in the wrong place.
-    columns, rest = divmod(length, needed // pixels.columns)
-    if length - needed < _MOST_EXCESS * needed and (rest or columns % 2 != pixels.columns % 2):
+    if length - needed < _MOST_EXCESS * needed and length % (needed // pixels.columns):
         return True
     with frame.source.open() as file:
         file.seek(offset + needed)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ import numpy as np
 
 from segcert.io.dicom.dictionary import CT_CLASSES
 from segcert.io.dicom.headers import Frame
+from segcert.io.dicom.identity import is_one_sweep
 
 SAME_POSITION_MM = 0.05
 _SAME_COSINE = 2e-3
@@ -54,16 +56,21 @@ def group_by(items: Iterable[_T], key: Callable[[_T], Hashable]) -> list[list[_T
 
 
 def _by_series(frames: Sequence[Frame]) -> list[list[Frame]]:
+    """Some anonymisers give every file a series UID of its own, and with it a folder, a description or a number."""
     groups = group_by(frames, lambda frame: frame.series.uid or (frame.series.number, frame.source.folder))
-    # Some anonymisers give every file a series UID of its own.
-    lone = [group[0] for group in groups if len(group) == 1]
-    series = [group for group in groups if len(group) > 1]
-    for alike in group_by(
-        lone, lambda frame: (frame.series._replace(uid="", frame_of_reference=""), frame.source.folder)
-    ):
-        shattered = len(alike) > 2 and len({frame.position for frame in alike}) == len(alike)
-        series += [alike] if shattered else [[frame] for frame in alike]
-    return sorted(series, key=lambda group: (_last_if_none(group[0].series.number), group[0].series.uid))
+    for lost in ({}, {"description": ""}, {"description": "", "number": None}):
+        lone = [group[0] for group in groups if len(group) == 1]
+        groups = [group for group in groups if len(group) > 1]
+        for alike in group_by(lone, partial(_series_without, lost)):
+            # Series of one slice each may also be reconstructions of one position, or levels picked from a scan.
+            places = len({frame.position for frame in alike})
+            numbered_alike = "number" not in lost and (places == len(alike) or places > 2)
+            groups += [alike] if numbered_alike or is_one_sweep(alike) else [[frame] for frame in alike]
+    return sorted(groups, key=lambda group: (_last_if_none(group[0].series.number), group[0].series.uid))
+
+
+def _series_without(lost: dict[str, Any], frame: Frame) -> Hashable:
+    return frame.series._replace(uid="", study_uid="", frame_of_reference="", **lost)
 
 
 def _by_kind(frames: list[Frame]) -> list[list[Frame]]:

@@ -16,6 +16,7 @@ from segcert.io.labels import read_mask
 from segcert.io.sources import blaming
 from segcert.io.volume import Grid
 from segcert.io.yaml_mapping import read_mapping
+from segcert.tasks.body.segment_names import read_by_names
 from segcert.tasks.body.tissues import IMAT, MUSCLE, OTHER, SAT, TISSUE_NAMES, VAT
 
 Scheme = str | os.PathLike[str] | Mapping[Any, Any]
@@ -79,16 +80,23 @@ def to_tissues(values: np.ndarray, scheme: Scheme) -> np.ndarray:
 
 
 def read_labels(path: str | os.PathLike[str], grid: Grid, scheme: Scheme) -> np.ndarray:
-    """A label file in `scheme` as segcert's five labels: uint8, in the shape of `grid`."""
+    """A label file in `scheme` as segcert's five labels: uint8, in the shape of `grid`.
+
+    Segments that are named after tissues go by their names, whatever the scheme.
+    """
     parse_scheme(scheme)
+    if (named := read_by_names(path, grid, TISSUE_NAMES, numbering_is_known=True)) is not None:
+        return named
     values = read_mask(path, grid)
     with blaming(path):
         return to_tissues(values, scheme)
 
 
 def read_classes(path: Path, grid: Grid, scheme: str | None, class_names: Sequence[str]) -> np.ndarray:
-    """The mask in the model's own numbering, which it is taken to have unless it is a .tag file or has a scheme."""
+    """The mask in the model's numbering, which it is taken to have unless it has names, a scheme or is a .tag file."""
     scheme = scheme or ("sliceomatic" if path.suffix.lower() == ".tag" else None)
+    if not scheme and (named := read_by_names(path, grid, class_names, numbering_is_known=False)) is not None:
+        return named
     labels, names = (read_labels(path, grid, scheme), TISSUE_NAMES) if scheme else (read_mask(path, grid), class_names)
     present = np.unique(labels).tolist()
     if strange := [n for n in present if n and not (0 < n < len(names) and names[n] in class_names)]:

@@ -184,3 +184,28 @@ def test_a_file_replaced_after_its_header_was_read(tmp_path):
     save(slices_of(make_scan(2), ImageComments="moves the pixel data"), tmp_path)
     with pytest.raises(InputError, match="has changed"):
         stack.read()
+
+
+@pytest.mark.parametrize("excess", [bytes(1024), bytes(64), b"\xa5" * 100], ids=["zeros", "one column", "garbage"])
+def test_excess_bytes_after_the_pixels(tmp_path, excess):
+    (item,) = slices_of(make_scan(1))
+    item.PixelData += excess
+    assert_same_anatomy(read_scan(*save([item], tmp_path)), make_scan(1))
+
+
+@pytest.mark.parametrize("columns", [38, 39])
+def test_too_few_columns_are_not_taken_for_padding(tmp_path, columns):
+    with pytest.raises(InputError, match="need"):
+        read_scan(*save(slices_of(make_scan(1), Columns=columns), tmp_path))
+
+
+@pytest.mark.parametrize("value", [-1024, -3024, 0])
+def test_an_empty_scan_is_refused_and_an_empty_slice_is_not(tmp_path, value):
+    scan = make_scan()
+    scan.voxels[:] = value
+    save(slices_of(scan), tmp_path)
+    with pytest.raises(InputError, match="is empty"):
+        read_scan(tmp_path, z=103)
+    scan.voxels[:], scan.voxels[0] = make_scan().voxels, -1024
+    save(slices_of(scan), tmp_path)
+    assert (read_scan(tmp_path, z=100).voxels == -1024).all()

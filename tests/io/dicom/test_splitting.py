@@ -1,5 +1,3 @@
-import shutil
-
 import pytest
 from pydicom import Dataset, uid
 
@@ -113,10 +111,8 @@ def test_one_identity_with_other_pixels_needs_review(tmp_path):
     save(slices, tmp_path / "a")
     for item, other in zip(slices, slices_of(make_scan(seed=1)), strict=True):
         item.PixelData = other.PixelData
-    save(slices, tmp_path / "b")
+    save(slices, tmp_path / "a", "again{}.dcm")
     assert [(flag.code, flag.serious) for flag in read_scan(tmp_path).flags] == [("duplicates_differ", True)]
-    shutil.rmtree(tmp_path / "b")
-    assert not read_scan(tmp_path).flags
 
 
 @pytest.mark.parametrize("keyword", ["SOPInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID"])

@@ -7,6 +7,7 @@ import SimpleITK as sitk
 from pydicom import Dataset, uid
 
 from segcert.errors import InputError
+from segcert.io.dicom import dictionary
 from segcert.io.geometry import is_sheared
 from segcert.tasks.body.scan import open_scan, read_scan
 from tests.io.helpers import (
@@ -14,6 +15,7 @@ from tests.io.helpers import (
     at_z,
     changed,
     codes,
+    enhanced,
     in_syntax,
     make_scan,
     positions,
@@ -168,3 +170,29 @@ def test_info_has_no_name(tmp_path):
 def test_a_size_past_the_limit(tmp_path, size):
     with pytest.raises(InputError, match="past the limit"):
         read_scan(*save(slices_of(make_scan(1), **size), tmp_path))
+
+
+def test_converted_ct_keeps_its_kvp_and_kernel(tmp_path):
+    whole = changed(enhanced(slices_of(make_scan())), SOPClassUID=uid.LegacyConvertedEnhancedCTImageStorage, KVP=None)
+    unassigned = changed(pydicom.Dataset(), KVP=100, ConvolutionKernel="B30f")
+    whole.SharedFunctionalGroupsSequence[0].UnassignedSharedConvertedAttributesSequence = [unassigned]
+    stack = open_scan(*save([whole], tmp_path))
+    assert (stack.info.kvp, stack.series.kernel) == (100, "B30f")
+
+
+@pytest.mark.parametrize("syntax", [uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, uid.ExplicitVRBigEndian])
+def test_sequences_without_a_length_and_a_long_header(tmp_path, syntax):
+    whole = in_syntax(enhanced(slices_of(make_scan())), syntax)
+    whole.private_block(0x0029, "VENDOR", create=True).add_new(1, "OB", bytes(100_000))
+    for element in whole.iterall():
+        element.is_undefined_length = element.VR == "SQ"
+        for item in element.value if element.VR == "SQ" else ():
+            item.is_undefined_length_sequence_item = True
+    assert_same_anatomy(read_scan(*save([whole], tmp_path)), make_scan())
+
+
+def test_the_short_dictionary_agrees_with_pydicoms():
+    assert {tag: pydicom.datadict.keyword_for_tag(tag) for tag in dictionary.KEYWORDS} == dictionary.KEYWORDS
+    assert set(dictionary.UNCOMPRESSED) == set(uid.UncompressedTransferSyntaxes)
+    lossy = uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless, uid.JPEG2000, uid.HTJ2K
+    assert lossy == dictionary.MAY_BE_LOSSY

@@ -93,3 +93,36 @@ def test_damage_to_another_series_does_not_matter(tmp_path):
     assert open_scan(tmp_path).info.series_number == 1
     with pytest.raises(InputError, match=r"000\.dcm"):
         open_scan(tmp_path, series=2)
+
+
+VMI = ["DERIVED", "PRIMARY", "AXIAL", "VMI"]
+BLEND = {"SeriesDescription": "DE Abdomen M_0.5", "ImageType": ["DERIVED", "PRIMARY", "AXIAL", "MIX"], "KVP": 80}
+
+
+@pytest.mark.parametrize(
+    "unusual",
+    [
+        {"SeriesDescription": "Abdomen 40keV", "ImageType": VMI},
+        {"SeriesDescription": "MonoE 140"},
+        {"ImageComments": "ME 50 keV", "ImageType": VMI},
+        {"ImageType": VMI},
+        {"ImageType": ["DERIVED", "PRIMARY", "AXIAL", "VNC"]},
+        {"ImageType": ["DERIVED", "PRIMARY", "AXIAL", "MAT_MODIFIED"], "RescaleType": "HU_MOD"},
+        {"SeriesDescription": "DE Abdomen B_Sn140kV", "KVP": 140},
+        {"KVP": 80},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("usual", [{"SeriesDescription": "70 keV", "ImageType": VMI}, BLEND], ids=["70 keV", "blend"])
+def test_spectral_series(tmp_path, unusual, usual):
+    add_series(tmp_path, 1, **unusual)
+    assert [(flag.code, flag.serious) for flag in open_scan(tmp_path).flags] == [("spectral_image", True)]
+    add_series(tmp_path, 2, **usual)
+    stack = open_scan(tmp_path)
+    assert stack.info.series_number == 2 and not stack.flags
+
+
+@pytest.mark.parametrize("unit", ["Houndsfield Unit", "hu", "H.U.", "[HU]", "Hounsfield_units", "US"])
+def test_spellings_of_hounsfield_units(tmp_path, unit):
+    add_series(tmp_path, 1, RescaleType=unit, ImageType=["DERIVED", "PRIMARY", "AXIAL"])
+    assert not open_scan(tmp_path).flags
