@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -21,7 +20,7 @@ from segcert.io.naming import Claim, claim_for_file, claim_for_folder, settle
 from segcert.io.person import Person
 from segcert.io.search import OTHER_ARCHIVE, LoneFile, Search
 from segcert.io.sources import Source
-from segcert.io.volume import ScanInfo, Stack
+from segcert.io.volume import ScanInfo
 
 Paths = Iterable[str | os.PathLike[str]] | str | os.PathLike[str]
 
@@ -53,22 +52,6 @@ class Case:
     def info(self) -> ScanInfo:
         """What is known without opening the case, so that a failed one can be joined to clinical data too."""
         return ScanInfo(self.path, self.patient_id, self.study_date, self.study_uid)
-
-    @property
-    def fingerprint(self) -> str:
-        """Changes when a file of the case is added, removed, renamed or rewritten, but not when all move together."""
-        listing = sorted((str(file).removeprefix(self.path), file.size, file.modified_ns) for file in self.files)
-        return hashlib.sha256(ascii(listing).encode()).hexdigest()[:32]
-
-    def open(self, series: str | int | None = None, *, z: float | None = None) -> Stack:
-        from segcert.tasks.body.scan import open_case
-
-        return open_case(self, series, z=z)
-
-    def alternatives(self) -> list[str]:
-        from segcert.tasks.body.scan import other_series
-
-        return other_series(self)
 
     def image(self, channels: int | None = 1) -> ImageFile:
         """The header of a case that is not DICOM."""

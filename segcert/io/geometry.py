@@ -19,6 +19,7 @@ _SERIOUS_TILT_DEGREES = 10.0
 _SMALLEST_PIXEL_MM = 0.01
 _WIDEST_VIEW_MM = 3000.0
 _NARROWEST_VIEW_MM, _FINEST_USUAL_PIXEL_MM = 80.0, 0.5
+_VIEW_TOLERANCE = 0.1
 _SCANNER_MATRICES = (512, 768, 1024)
 _SHEAR_TOLERANCE = 1e-5
 
@@ -97,20 +98,27 @@ def impossible_scale(grid: Grid) -> str | None:
     return f"has {grid.columns} x {grid.rows} pixels of {column_mm:g} x {row_mm:g} mm, which no CT of a patient has"
 
 
-def spacing_flags(grid: Grid) -> tuple[Flag, ...]:
-    """Signs that a CT's header has lost its pixel size, or gives it in another unit."""
+def spacing_flags(grid: Grid, view_mm: float | None = None) -> tuple[Flag, ...]:
+    """Signs that a CT's header has lost its pixel size, or gives it in another unit.
+
+    Args:
+        view_mm: the width that the header says was reconstructed.
+    """
     row_mm, column_mm = pixel_size_mm(grid)
     widest = max(row_mm * grid.rows, column_mm * grid.columns)
     # A scan that was really resampled to 1 mm keeps its place, and no longer has a scanner's matrix.
     placeless = not grid.origins_lps[0, :2].any()
-    unresampled = grid.rows == grid.columns in _SCANNER_MATRICES and abs(grid.step_mm - 1) < 1e-6
+    as_scanned = grid.rows == grid.columns in _SCANNER_MATRICES
+    unresampled = as_scanned and abs(grid.step_mm - 1) < 1e-6
     if max(abs(row_mm - 1), abs(column_mm - 1)) < 1e-6 and (placeless or unresampled):
-        sign = "The pixels are exactly 1 mm, as software writes them when it has lost their size"
+        sign = "The pixels are exactly 1 mm, as software writes them when it has lost the pixel size"
     elif widest < _NARROWEST_VIEW_MM and max(row_mm, column_mm) < _FINEST_USUAL_PIXEL_MM:
         sign = f"The image is only {widest:.3g} mm wide, so its pixel size may be in centimetres or inches"
+    elif view_mm and as_scanned and abs(widest / view_mm - 1) > _VIEW_TOLERANCE:
+        sign = f"The pixel size makes the image {widest:.0f} mm wide, and its ReconstructionDiameter is {view_mm:.0f}"
     else:
         return ()
-    return (Flag("spacing_doubtful", f"{sign}. Every area depends on it, so check it.", serious=True),)
+    return (Flag("spacing_doubtful", f"{sign}. Every area depends on it, so check it."),)
 
 
 def geometry_flags(grid: Grid) -> tuple[Flag, ...]:

@@ -84,17 +84,8 @@ def test_names_come_from_paths_and_survive_additions_and_moves(tmp_path):
     before = find_cases(root)
     assert [case.name[:6] for case in before] == ["mixed-", "mixed-", "p1", "p2_201", "p2_202"]
     save(slices_of(patient(5)), root / "mixed", "more{}")
-    after = {case.name: case.fingerprint for case in find_cases(root.rename(tmp_path / "moved"))}
-    assert len(after) == 6 and all(after[case.name] == case.fingerprint for case in before)
-
-
-def test_the_fingerprint_notices_a_change(tmp_path):
-    paths = save(slices_of(patient(1, 3)), tmp_path)
-    seen = [find_cases(tmp_path)[0].fingerprint]
-    save(slices_of(patient(1, 3), ImageComments="again")[:1], tmp_path)
-    seen.append(find_cases(tmp_path)[0].fingerprint)
-    paths[1].unlink()
-    assert len({*seen, find_cases(tmp_path)[0].fingerprint}) == 3
+    after = names(root.rename(tmp_path / "moved"))
+    assert len(after) == 6 and {case.name for case in before} < set(after)
 
 
 @pytest.mark.parametrize("kept", [0, 140, 420, 700, 2000])

@@ -22,6 +22,7 @@ _SERIES_KEYWORDS = [
     "PhotometricInterpretation", "Rows", "Columns", "BitsAllocated", "BitsStored", "HighBit", "PixelRepresentation",
     "PixelPaddingValue", "PixelPaddingRangeLimit", "RescaleType", "LossyImageCompression", "PatientBirthDate",
     "PatientSex", "PatientAge", "PatientIdentityRemoved", "MultienergyCTCharacteristicsSequence",
+    "ReconstructionDiameter",
 ]  # fmt: skip
 # A later group overrides an earlier one. Converted CT keeps its kVp and kernel among the unassigned attributes.
 _FUNCTIONAL_GROUPS = [
@@ -33,7 +34,12 @@ _KEV = re.compile(r"(\d{2,3}(?:\.\d+)?)[ _]?kev|(?:mono[ _]?e?|vmi)[ _+-]*(\d{2,
 
 
 class Series(NamedTuple):
-    """What a frame shares with the others of its series. `kev` is the energy of a monoenergetic image."""
+    """What a frame shares with the others of its series.
+
+    Attributes:
+        kev: the energy of a monoenergetic image.
+        view_mm: the width that the scanner reconstructed.
+    """
 
     patient_id: str
     person: Person
@@ -53,6 +59,7 @@ class Series(NamedTuple):
     frame_of_reference: str
     rescale_type: str
     kev: float | None
+    view_mm: float | None
 
 
 class PixelFormat(NamedTuple):
@@ -222,6 +229,7 @@ def _series(found: Attributes, sop_class: str, kev: float | None) -> Series:
         frame_of_reference=found.text("FrameOfReferenceUID"),
         rescale_type=found.text("RescaleType").upper(),
         kev=(energies[0].binary("MonoenergeticEnergyEquivalent", "d") if energies else None) or kev,
+        view_mm=found.optional_number("ReconstructionDiameter") or None,
     )
 
 

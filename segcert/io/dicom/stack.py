@@ -158,10 +158,10 @@ class DicomStack:
 
     @cached_property
     def _ct_flags(self) -> tuple[Flag, ...]:
-        flags = geometry_flags(self.grid) + spacing_flags(self.grid)
+        flags = geometry_flags(self.grid) + spacing_flags(self.grid, self.series.view_mm)
         if fault := why_unconventional(self.series):
             message = f"The series {fault}, so its Hounsfield units differ from those of a conventional scan."
-            flags += (Flag("spectral_image", message, serious=True),)
+            flags += (Flag("spectral_image", message),)
         return flags
 
     @property

@@ -9,6 +9,7 @@ from pydicom import Dataset, uid
 from segcert.errors import InputError
 from segcert.io.dicom import dictionary
 from segcert.io.geometry import is_sheared
+from segcert.io.volume import Grid, Volume
 from segcert.tasks.body.scan import open_scan, read_scan
 from tests.io.helpers import (
     assert_same_anatomy,
@@ -196,3 +197,9 @@ def test_the_short_dictionary_agrees_with_pydicoms():
     assert set(dictionary.UNCOMPRESSED) == set(uid.UncompressedTransferSyntaxes)
     lossy = uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless, uid.JPEG2000, uid.HTJ2K
     assert lossy == dictionary.MAY_BE_LOSSY
+
+
+@pytest.mark.parametrize(("view_mm", "flags"), [(400, set()), (500, {"spacing_doubtful"})])
+def test_a_pixel_size_that_the_reconstructed_width_contradicts(tmp_path, view_mm, flags):
+    scan = Volume(np.zeros((1, 512, 512), np.int16), Grid.axial((1, 512, 512), (3, 0.78, 0.78)))
+    assert codes(open_scan(*save(slices_of(scan, ReconstructionDiameter=view_mm), tmp_path))) == flags
