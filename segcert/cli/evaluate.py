@@ -11,6 +11,7 @@ from typer import Argument, Option
 
 import segcert
 from segcert.cli.config import use_config
+from segcert.cli.spelling import printable
 
 if TYPE_CHECKING:
     from segcert.evaluation.findings import Evaluation
@@ -19,7 +20,7 @@ _MOST_CLASSES = 20
 
 
 def evaluate(
-    predictions: Annotated[Path, Argument(help="A folder that segcert wrote, or a table of class probabilities.")],
+    predictions: Annotated[Path, Argument(help="A folder that segcert wrote, saved probabilities, or a table.")],
     out: Annotated[Path, Option("--out", "-o", metavar="OUT", help="The folder for the tables and plots.")],
     references: Annotated[
         list[Path] | None, Argument(help="A folder of masks, or one for each rater. A table may hold its own labels.")
@@ -112,8 +113,6 @@ def _print_measures(evaluation: Evaluation) -> None:
 
 
 def _print_row(name: str, *cells: str, before: str = "") -> None:
-    from segcert.cli.console import printable
-
     typer.echo(f"{before}{printable(name):18.17}" + "".join(f"{cell:>14}" for cell in cells))
 
 

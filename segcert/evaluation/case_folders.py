@@ -7,11 +7,12 @@ from pathlib import Path
 
 from segcert.errors import InputError
 from segcert.evaluation.findings import Evaluation
-from segcert.evaluation.mask_pair import MaskPair, read_masks
+from segcert.evaluation.mask_pair import MaskPair, read_masks, scored_names
 from segcert.evaluation.named_files import NamedFiles
 from segcert.evaluation.numbering import NumberingCheck
 from segcert.evaluation.voxel_scores import ImageScoring, VoxelScores
-from segcert.result import read_result
+from segcert.result import load_result
+from segcert.study.key import original_names
 
 _MOST_PROBLEMS_SHOWN = 5
 _WITHHELD = "The reason was shown when it was scored, and is not kept here, as it may name a patient."
@@ -27,13 +28,11 @@ def score_cases(
 
     Gives the evaluation, which may be passed on, and its problems in full, with the files' paths.
     """
-    if not references:
-        raise InputError("Give the folder of reference masks after the predictions.")
-    if (len(references) > 1) + (options.confidence is not None) + (options.border_sigma_mm is not None) > 1:
-        raise InputError("Give one source of confidence: several raters, `confidence` or `border_sigma`.")
-    names = {case.name: case.name for case in cases}
+    study = cases[0].absolute().parent
+    originals = original_names(study)
+    names = {case.name: originals.get(case.name, case.name) for case in cases}
     scorer = _CaseScorer(references, names, options)
-    folders = [cases[0].absolute().parent, *(files.path for files in scorer.folders)]
+    folders = [study, *(files.path for files in scorer.folders)]
     problems, kept = [], []
     for done, case in enumerate(cases, 1):
         try:
@@ -45,8 +44,7 @@ def score_cases(
             kept.append(f"{case.name}: {_relative(cause, folders)}")
         if progress:
             progress(done, len(cases))
-    for check in scorer.checks:
-        check.finish()
+    notes = [note for check in scorer.checks for note in check.finish()] + scorer.notes
 
     coded = any(case != original for case, original in names.items())
     for file in (file for files in scorer.folders for file in files.unpaired):
@@ -56,7 +54,7 @@ def score_cases(
         more = len(problems) - _MOST_PROBLEMS_SHOWN
         listed = "\n".join(problems[:_MOST_PROBLEMS_SHOWN]) + f"\n... and {more} more." * (more > 0)
         raise InputError(f"No case could be scored.\n{listed}")
-    return scorer.scores.evaluation(kept, scorer.notes), problems
+    return scorer.scores.evaluation(kept, notes), problems
 
 
 class _CaseScorer:
@@ -70,14 +68,18 @@ class _CaseScorer:
         self.notes: list[str] = []
 
     def add(self, case: Path) -> None:
-        options, result = self._options, read_result(case)
-        if result is None or result["status"] == "failed":
-            raise InputError(f"it has no result.\n{result['error'] if result else 'Its result.json is damaged.'}")
+        options, result = self._options, load_result(case)
+        if result.status == "failed":
+            raise InputError(f"it has no result.\n{result.error}")
         masks = read_masks(case, result, [rater.of(case.name) for rater in self._raters], options.scheme)
         given = masks.confidences(self._confidences[0].of(case.name)) if self._confidences else None
-        kind = tuple(result["class_names"]), result.get("oriented", True)
+        kind = scored_names(result), result.oriented
         if self.scores is None:
             self.scores = VoxelScores(*kind, options)
+            if result.overlapping:
+                self.notes.append(
+                    "The classes overlap, so they are scored as labels.nii.gz paints them: one to a voxel."
+                )
             checked = self._raters if options.check_numbering else []
             self.checks = [NumberingCheck(one.path, kind[0], has_scheme=bool(options.scheme)) for one in checked]
         if kind != (self.scores.class_names, self.scores.oriented):

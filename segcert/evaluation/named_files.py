@@ -24,8 +24,6 @@ class NamedFiles:
     """
 
     def __init__(self, path: Path, cases: Mapping[str, str]) -> None:
-        if not path.exists():
-            raise InputError(f"{path}: there is no such file or folder. Check the path.")
         self.path = path = path.absolute()
         self._files: dict[str, list[Path]] = defaultdict(list)
         self.unpaired: list[Path] = []

@@ -21,6 +21,7 @@ _MOST_KEPT = 0.25
 _LEAST_DICE = 0.35
 # The exchanged classes' Dice, summed: one good fit is enough, or two fair ones.
 _LEAST_TOTAL_DICE = 0.75
+_SUSPECT_SHARE = 0.05
 _MOST_NAMED = 4
 
 
@@ -74,12 +75,17 @@ class NumberingCheck:
             raise InputError(f"{self._evidence(found)}. {self._cure(found)}")
         return f"It was scored, but {self._evidence(found)}. Is it numbered like the other references?"
 
-    def finish(self) -> None:
-        """Raises if the references are renumbered as a whole: in most cases, or over all their voxels."""
+    def finish(self) -> list[str]:
+        """Raises if the references are renumbered in most cases, or over all voxels. Gives notes on lesser signs."""
         exchanged = list(filter(None, self._exchanges))
         most = 2 * len(exchanged) > len(self._exchanges)
         if found := exchanged_classes(self._pairs) or (exchanged[0] if most else {}):
             raise InputError(f"{self._references}: nothing was scored: {self._evidence(found)}. {self._cure(found)}")
+        return [
+            f"The references' {self._names[label]} is mostly predicted as {self._names[other]}. Is `scheme` right?"
+            for label, other in enumerate(self._pairs.argmax(axis=1))
+            if label and other and self._pairs[label, label] < _SUSPECT_SHARE * self._pairs[label, other]
+        ]
 
     def _evidence(self, found: dict[int, tuple[int, float]]) -> str:
         parts = [

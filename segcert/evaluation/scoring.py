@@ -15,14 +15,15 @@ from segcert.evaluation.findings import Evaluation
 from segcert.evaluation.plots import save_plots
 from segcert.evaluation.score_files import write_scores
 from segcert.evaluation.voxel_scores import ImageScoring
+from segcert.io.probabilities.channels import PROBABILITY_SUFFIXES
 from segcert.result import RESULT_FILE
 from segcert.study.folder import OutputFolder
+from segcert.study.functions import maps
 from segcert.tasks.body.schemes import parse_scheme
 
 logger = logging.getLogger(__name__)
 
 _Path = str | os.PathLike[str]
-_IMAGE_ENDINGS = (".nii", ".gz", ".npy", ".npz", ".nrrd", ".mha", ".json")
 _MOST_LOGGED = 20
 
 
@@ -42,7 +43,7 @@ def evaluate(
     """Scores predictions against references that may be uncertain, and writes tables and plots to `out`.
 
     Args:
-        predictions: a folder that segcert wrote, or a table of class probabilities.
+        predictions: a folder that segcert wrote, saved probabilities that `maps` reads, or a table of them.
         references: a folder of masks, or one for each rater. None for a table that holds its own labels.
         scheme: the masks' label scheme. Default: the predictions' own numbers.
         confidence: the probability that a reference label is right, or a folder of maps of it.
@@ -64,16 +65,21 @@ def evaluate(
     given = Path(confidence) if isinstance(confidence, str | os.PathLike) else confidence
     scheme = None if scheme is None else os.fspath(scheme)
     options = ImageScoring(scheme, given, border_sigma, group_mm, region.lower(), check_numbering)
-    if scheme is not None:
+    if scheme is not None and "=" not in scheme:  # Pairs may name any class, so they are checked with the cases.
         parse_scheme(scheme)
     if not predictions.exists():
         raise InputError(f"{predictions}: there is no such file or folder. Check the path.")
+    if predictions.is_file() and (predictions.parent / RESULT_FILE).exists():
+        raise InputError(f"{predictions}: give the folder that segcert wrote, not one of its files.")
     if (out / RESULT_FILE).exists() or any(out.glob(f"*/{RESULT_FILE}")):
         raise InputError(f"{out}: it holds predictions. Give the evaluation a folder of its own with `out`.")
 
     with OutputFolder(out) as folder, folder.staging() as staged:
-        if predictions.is_dir():
-            evaluation, problems = score_cases(_case_folders(predictions), raters, options, progress)
+        if predictions.is_dir() or predictions.name.lower().endswith(PROBABILITY_SUFFIXES):
+            _check_references(raters, options)
+            with folder.staging() as scratch:
+                cases = _case_folders(predictions) or _mapped(predictions, scratch / "maps")
+                evaluation, problems = score_cases(cases, raters, options, progress)
         else:
             evaluation = _score_table(predictions, raters, options)
             problems = evaluation.problems
@@ -90,14 +96,35 @@ def evaluate(
 
 def _case_folders(predictions: Path) -> list[Path]:
     found = list(predictions.resolve().glob(RESULT_FILE)) or sorted(predictions.glob(f"*/{RESULT_FILE}"))
-    if not found:
-        raise InputError(f"{predictions}: it holds no cases. Give a folder that segcert wrote.")
     return [file.parent for file in found]
 
 
+def _mapped(probabilities: Path, out: Path) -> list[Path]:
+    """Saved probabilities as case folders."""
+    try:
+        results = maps(probabilities, out)
+        if all(result.status == "failed" for result in results):
+            raise InputError(results[0].error)
+    except InputError as error:
+        raise InputError(
+            f"{probabilities}: it holds no cases that segcert wrote, nor probabilities that can be read as they are. "
+            f"Run `segcert maps` on it, and evaluate its output.\n{error}"
+        ) from error
+    return [out / result.case for result in results]
+
+
+def _check_references(raters: Sequence[Path], options: ImageScoring) -> None:
+    """Before any probabilities are read, which can take long."""
+    if not raters:
+        raise InputError("Give the folder of reference masks after the predictions.")
+    if (len(raters) > 1) + (options.confidence is not None) + (options.border_sigma_mm is not None) > 1:
+        raise InputError("Give one source of confidence: several raters, `confidence` or `border_sigma`.")
+    for path in (*raters, options.confidence):
+        if isinstance(path, Path) and not path.exists():
+            raise InputError(f"{path}: there is no such file or folder. Check the path.")
+
+
 def _score_table(path: Path, labels: Sequence[Path], options: ImageScoring) -> Evaluation:
-    if path.name.lower().endswith(_IMAGE_ENDINGS):
-        raise InputError(f"{path}: give the folder that segcert wrote, or a table.")
     if options.scheme or options.border_sigma_mm or isinstance(options.confidence, Path) or len(labels) > 1:
         raise InputError("A table takes no `scheme`, `border_sigma` or maps; give confidences or raters as columns.")
     return evaluate_table(path, labels[0] if labels else None, confidence=options.confidence)

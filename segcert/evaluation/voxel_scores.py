@@ -14,15 +14,17 @@ from segcert.evaluation.accuracy import Comparison, UncertainScore
 from segcert.evaluation.error_detection import TITLES, CertaintyScores, measures_from_maps
 from segcert.evaluation.findings import CaseScores, ClassScores, Evaluation
 from segcert.evaluation.label_confidence import confidence_from_borders, confidence_from_raters
-from segcert.evaluation.mask_pair import MaskPair, classes_in_scheme
+from segcert.evaluation.mask_pair import MaskPair
 from segcert.evaluation.overlap import class_overlaps, size_agreements, spread_over_cases
 from segcert.evaluation.pooling import PooledScores, compressed, sampling_interval
+from segcert.evaluation.references import classes_in_scheme
 from segcert.io.geometry import voxel_size_mm
 from segcert.models.framing import body_box
 from segcert.result import Result
 
 REGIONS = ("body", "foreground", "all")
 _BODY_HU = -400
+_MOST_NAMED = 8
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,8 @@ class VoxelScores:
         counted &= np.isin(masks.predicted, self._in_scheme)
         if not counted.any():
             raise InputError(f"no voxel lies in the region {region!r}. Use `region='all'`.")
-        ours, theirs, classes = masks.predicted[counted], reference[counted], len(self.class_names)
+        ours, theirs = masks.predicted[counted], reference[counted]
+        classes = 2 if result.overlapping else len(self.class_names)
         mcc, entropy, top = (masks.stored(stem)[counted] for stem in ("mcc", "entropy", "top_probability"))
         measures = measures_from_maps(mcc, entropy, top, classes)
         certainty = CertaintyScores.of(measures, ours == theirs, classes, exact=False)
@@ -80,8 +83,8 @@ class VoxelScores:
         accuracy = UncertainScore(comparison.hit_counts("accuracy"))
         low, high = accuracy.interval()
         self.cases[masks.folder.name] = CaseScores(
-            status=result["status"],
-            case_confidence=result.get("confidence"),
+            status=result.status,
+            case_confidence=result.confidence,
             slices=len(masks.slices),
             region=region,
             voxels=ours.size,
@@ -101,11 +104,9 @@ class VoxelScores:
         assert self._certainty is not None
         pooled = self._pooled.scores()
         voxels, accuracy = np.transpose([(case.voxels, case.accuracy) for case in self.cases.values()])
-        unscored = [
-            f"The scheme has no {name}, so that class and the voxels predicted as it were not scored."
-            for label, name in enumerate(self.class_names)
-            if label not in self._in_scheme
-        ]
+        if lacking := [name for label, name in enumerate(self.class_names) if label not in self._in_scheme]:
+            listed = ", ".join(lacking[:_MOST_NAMED]) + ", ..." * (len(lacking) > _MOST_NAMED)
+            notes = [f"The scheme has no {listed}, so the voxels predicted as that were not scored.", *notes]
         whole = Evaluation(
             accuracy=pooled["accuracy", None],
             sampling=sampling_interval(np.rint(accuracy * voxels), voxels),
@@ -113,7 +114,7 @@ class VoxelScores:
             classes={},
             cases=self.cases,
             problems=problems,
-            notes=unscored + notes,
+            notes=list(notes),
         )
         classes, agreement = {}, []
         for label, name in self._scored.items():
@@ -125,6 +126,10 @@ class VoxelScores:
                     over_cases=spread_over_cases(overlaps),
                 )
                 agreement += size_agreements(name, overlaps)
+                if not any(one.reference_size for one in overlaps):
+                    whole.notes.append(
+                        f"No reference holds {name}, so it scores 0. If it was never drawn, leave it out of `scheme`."
+                    )
         return replace(whole, classes=classes, agreement=agreement)
 
     def _reference(self, masks: MaskPair, given: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | float]:

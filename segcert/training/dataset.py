@@ -46,10 +46,11 @@ def load_examples(
     if unknown := set(exclude) - {pair.name for pair in pairing.pairs}:
         raise InputError(f"{data}: has no case {min(unknown)!r} to exclude.")
     problems, examples, anonymous = list(pairing.problems), list[Example](), 0
-    for pair in (pair for pair in pairing.pairs if pair.name not in exclude):
+    for pair in _fit_to_learn_from([pair for pair in pairing.pairs if pair.name not in exclude], data):
         try:
             stack = open_scan(pair.image)
-            patient = stack.info.patient_id if patient_of is None else _listed_patient(pair, patient_of)
+            own = pair.case.patient if pair.case else stack.info.patient_id
+            patient = own if patient_of is None else _listed_patient(pair, patient_of)
             anonymous += not patient
             examples += (
                 Example(pair.name, patient or f"case {pair.name}", scan) for scan in _read(pair, stack, scheme)
@@ -68,9 +69,7 @@ def load_examples(
             "or put name.tag, name.npy or name_labels.nii.gz beside each image."
         )
     _check_fat_order(examples, data, scheme)
-    if alone := pairing.unlabelled:
-        names = ", ".join(path.name for path in alone[:10]) + ", ..." * (len(alone) > 10)
-        logger.warning("Left out, with no labels (%d): %s", len(alone), names)
+    _warn_of("Left out, with no labels", [path.name for path in pairing.unlabelled])
     if anonymous:
         logger.warning(
             "%d images name no patient, and count as one each. If some share one, give `patients`.", anonymous
@@ -87,6 +86,25 @@ def split_by_patient(examples: Sequence[Example], share: float, seed: int) -> tu
     return training, [example for example in examples if example.patient in left_out]
 
 
+def _fit_to_learn_from(pairs: Sequence[Pair], data: Path) -> list[Pair]:
+    cases = {pair.name: pair.case for pair in pairs if pair.case}
+    for reason in sorted({case.unfit for case in cases.values() if case.unfit}):
+        _warn_of(f"Left out, {reason}", [name for name, case in cases.items() if case.unfit == reason])
+    _warn_of(
+        "Neither corrected nor accepted, so the labels are the model's own and flatter its Dice",
+        [name for name, case in cases.items() if not case.unfit and not case.is_checked],
+    )
+    fit = [pair for pair in pairs if not (pair.case and pair.case.unfit)]
+    if pairs and not fit:
+        raise InputError(f"{data}: every case is rejected or waits for review. Correct or accept some of them.")
+    return fit
+
+
+def _warn_of(what: str, names: Sequence[str]) -> None:
+    if names:
+        logger.warning("%s (%d): %s", what, len(names), ", ".join(names[:10]) + ", ..." * (len(names) > 10))
+
+
 def _listed_patient(pair: Pair, patient_of: dict[str, str]) -> str:
     if patient := patient_of.get(pair.name) or patient_of.get(pair.name.rpartition("/")[2]):
         return patient
@@ -94,6 +112,7 @@ def _listed_patient(pair: Pair, patient_of: dict[str, str]) -> str:
 
 
 def _read(pair: Pair, stack: Stack, scheme: str) -> Iterator[LabelledSlice]:
+    scheme = (pair.case and pair.case.scheme) or scheme
     covered = list(labelled_slices(pair.labels, stack.grid))
     all_labels = read_labels(pair.labels, stack.grid.take(covered), scheme)
     if not all_labels.any():

@@ -9,6 +9,8 @@ from segcert.errors import InputError
 from segcert.io.labels import LABEL_SUFFIXES
 from segcert.io.naming import file_stem
 from segcert.io.tables import read_table
+from segcert.result import RESULT_FILE
+from segcert.training.reviewed_cases import ReviewedCase
 
 _IMAGE_FOLDERS = ("images", "imagestr", "image")
 _LABEL_FOLDERS = ("labels", "labelstr", "label", "masks")
@@ -20,11 +22,12 @@ _PATIENT_COLUMNS = ("patient", "PatientID")
 
 @dataclass(frozen=True)
 class Pair:
-    """An image, which may be a folder with a DICOM series, and its label file."""
+    """An image, which may be a folder with a DICOM series, and its label file. `case` if segcert wrote them."""
 
     name: str
     image: Path
     labels: Path
+    case: ReviewedCase | None = None
 
 
 @dataclass
@@ -74,8 +77,10 @@ def find_pairs(data: Path) -> Pairing:
 
 def read_patients(data: Path, table: Path | None) -> dict[str, str] | None:
     """Each case's patient, from `table`, or from the one CSV at the top of `data` that has such columns."""
-    found = {}
-    for path in [table] if table else [path for path in sorted(data.iterdir()) if path.suffix.lower() == ".csv"]:
+    found, tables = {}, [path for path in sorted(data.iterdir()) if path.suffix.lower() == ".csv"]
+    if any(data.glob(f"*/{RESULT_FILE}")):  # A study's own table may withhold the IDs; its cases know their patients.
+        tables = [path for path in tables if path.name != "cases.csv"]
+    for path in [table] if table else tables:
         rows = read_table(path, known=_CASE_COLUMNS + _PATIENT_COLUMNS)
         case, patient = rows.find(*_CASE_COLUMNS), rows.find(*_PATIENT_COLUMNS)
         if not (case and patient):
@@ -93,9 +98,10 @@ def read_patients(data: Path, table: Path | None) -> dict[str, str] | None:
 
 
 def _case_pair(folder: Path, root: Path) -> Pair:
-    """A folder that `infer` wrote. If it has a .tag file, that is where corrections were made."""
     name = folder.resolve().name if folder == root else folder.relative_to(root).as_posix()
-    return Pair(name, folder / "ct.nii.gz", min(folder.glob("*.tag"), default=folder / "labels.nii.gz"))
+    case = ReviewedCase.read(folder) if (folder / RESULT_FILE).exists() else None
+    labels = case.labels if case else min(folder.glob("*.tag"), default=folder / "labels.nii.gz")
+    return Pair(name, folder / "ct.nii.gz", labels, case)
 
 
 def _subfolder(data: Path, names: tuple[str, ...]) -> Path | None:

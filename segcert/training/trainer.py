@@ -15,11 +15,12 @@ from filelock import FileLock, Timeout
 
 from segcert.certainty.dice import dice, overlap_sizes
 from segcert.errors import InputError
+from segcert.io.volume import Grid, Volume
 from segcert.models.bundle import load_tissue_net
 from segcert.models.device import resolve_device
 from segcert.models.model_files import find_model, model_sha256
 from segcert.models.network import TissueNet
-from segcert.models.runner import TissueRunner
+from segcert.models.segmenter import Segmenter
 from segcert.tasks.body.tissues import TISSUE_NAMES
 from segcert.training.bundle_writer import write_bundle
 from segcert.training.dataset import Example, split_by_patient
@@ -166,16 +167,17 @@ class Trainer:
             dice_before=before,
             dice_after=_median_dice(network, left_out or training, device),
         )
-        write_bundle(self.bundle, network, {"started_from": self._start_sha256(), **asdict(recipe), **asdict(outcome)})
+        record = {"started_from": self._start_sha256(), **asdict(recipe), **asdict(outcome)}
+        write_bundle(self.bundle, network, record, start=self.start)
         return outcome
 
 
 def _median_dice(network: TissueNet, examples: Sequence[Example], device: torch.device) -> dict[str, float | None]:
     """Over the slices whose labels have the tissue."""
-    runner, scores = TissueRunner(network, device), []
+    segmenter, scores = Segmenter(network, device=device), []
     for scan in (example.scan for example in examples):
-        probabilities = runner(torch.from_numpy(scan.hu).float()[None], (1.0, scan.pixel_mm, scan.pixel_mm))
-        predicted = probabilities.numpy().argmax(0)[0]
+        grid = Grid.axial((1, *scan.hu.shape), (1, scan.pixel_mm, scan.pixel_mm))
+        predicted = segmenter.predict(Volume(scan.hu[None], grid)).labels[0]
         shared, labelled, found = overlap_sizes(scan.labels, predicted, len(TISSUE_NAMES))
         scores.append(np.where(labelled > 0, dice(shared, labelled, found), np.nan))
     medians = np.ma.median(np.ma.masked_invalid(scores), axis=0).round(4).tolist()

@@ -78,7 +78,7 @@ def test_a_class_that_the_scheme_lacks_is_not_scored_as_missed(evaluate):
     findings = evaluate(np.uint8(LABELS == 1) * 9, scheme="muscle=9")
     assert [(name, one.over_cases.dice_median) for name, one in findings.classes.items()] == [("muscle", 1)]
     assert findings.accuracy.naive == 1
-    assert any("no sat" in note for note in findings.notes)
+    assert any("no vat, sat, imat" in note for note in findings.notes)
 
 
 TOTALSEGMENTATOR = np.array([0, 3, 2, 1, 4], np.uint8)[LABELS]

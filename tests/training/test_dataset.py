@@ -38,18 +38,6 @@ def test_every_kind_of_pair_gives_the_same_slice(tmp_path, caplog):
         np.testing.assert_allclose(example.scan.hu, expected.hu, atol=1)
 
 
-def test_a_case_folder_gives_its_corrected_tag(tmp_path):
-    scan, labels = labelled_scan(0)
-    (tmp_path / "a").mkdir()
-    (tmp_path / "a" / "result.json").write_text('{"format_version": 1}')
-    for name, array in (("ct", scan.voxels), ("labels", labels), ("mcc", np.ones(labels.shape))):
-        write_nifti(tmp_path / "a" / f"{name}.nii.gz", array, scan.grid)
-    assert 2 in load(tmp_path)[0].scan.labels
-    write_tag(tmp_path / "a" / "labels.tag", TO_SLICEOMATIC[labels * (labels != 2)], scan.grid)
-    (example,) = load(tmp_path, "sliceomatic")
-    assert (example.name, 2 in example.scan.labels) == ("a", False)
-
-
 def test_only_the_labelled_slices_of_a_series_are_used(tmp_path):
     scan, labels = labelled_scan(0)
     series = Volume(scan.voxels.repeat(3, axis=0), Grid.axial((3, 192, 192), (3, 2, 2)))

@@ -28,12 +28,13 @@ def test_the_command_fine_tunes_and_writes_a_bundle_that_needs_no_trust(data, tm
     (tmp_path / "options.yaml").write_text("scheme: segcert\nsteps: 2\nbatch size: 2\n")
     command = ["train", data, "-o", tmp_path / "bundle", "--config", tmp_path / "options.yaml"]
     assert main(command) == 0
+    assert tmp_path.parent.name not in (tmp_path / "bundle" / "configs" / "metadata.json").read_text()
     lines = capsys.readouterr().out.splitlines()
     assert "Median Dice on 1 left-out patients:" in lines
     assert [float(line.split()[1]) > 0.85 for line in lines if line.startswith(("before", "after"))] == [True, True]
     assert Segmenter(tmp_path / "bundle").class_names[1] == "muscle"
     assert not torch.equal(weights(tmp_path / "bundle")["detail.weight"], weights(BUNDLED_MODEL)["detail.weight"])
-    assert sorted(path.name for path in (tmp_path / "bundle").iterdir()) == ["configs", "models"]
+    assert sorted(path.name for path in (tmp_path / "bundle").iterdir()) == ["LICENSE", "configs", "models"]
     assert main(command) == 2
     assert "will not replace" in capsys.readouterr().err
 
