@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
 
+from segcert.certainty.crossings import Slopes
 from segcert.certainty.inputs import Activation, count_classes, like, plain, to_numpy
+from segcert.certainty.shapes import neighbours, thick_patches, tiny_islands, widen
 from segcert.certainty.summary import Summary, summarise
 from segcert.certainty.threshold import split_and_threshold
 
-LARGEST_SPECK_VOXELS = 3
-# A patch is thick if a box of this width fits inside it; the width counts voxels of the finest axis.
-THICK_VOXELS = 5
-_THICKEST_FACE_SLICES = 3
 # Between thick slices an outline jumps by many voxels, and closing that step would fill in wide bands.
 _COARSEST_CLOSED_AXIS = 2
 # With this many slices of context on each side, a part of a volume gets the borders that it has in the whole.
-BORDER_REACH_SLICES = 9
+# A band's two sides take twice `_BAND_SLICES`; thick patches then look 6 slices further, and tiny islands 3.
+_BAND_SLICES = 8
+BORDER_REACH_SLICES = 2 * _BAND_SLICES + 6 + 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,10 +28,11 @@ class FoundBorders:
     """Four tensors or arrays in the shape of the image. No voxel is in two of `mask`, `specks` and `doubt`.
 
     Attributes:
-        mask: bool, the thin, connected bands at or under the threshold.
+        mask: bool, the connected bands at or under the threshold across which the label changes.
         pairs: int32, `low * num_classes + high` for the two likeliest classes of each border voxel; 0 elsewhere.
         specks: bool, islands of three voxels or fewer at or under the threshold.
-        doubt: bool, thick patches at or under the threshold, or whose top probability is under the split.
+        doubt: bool, the other patches at or under the threshold, and thick ones whose top probability is under the
+            split.
         threshold, split: the rule that was applied, in both its forms.
     """
 
@@ -67,7 +67,7 @@ def find_borders(
     spacing: Sequence[float] | None = None,
     close_gaps: bool = False,
 ) -> FoundBorders:
-    """Finds the borders between classes in one 2D or 3D image, and tells them from specks and doubt.
+    """Finds the borders between classes in one 2D or 3D image, sharp or soft, and tells them from specks and doubt.
 
     Args:
         probs: a tensor or array with a class axis and two or three others; no batch axis.
@@ -88,7 +88,9 @@ def find_borders(
             "Pass a batch one image at a time."
         )
     summary = Summary(*map(to_numpy, summarise(values, dim, activation, detail=True)))
-    found = borders_of(summary, num_classes, split=split, threshold=threshold, spacing=spacing, close_gaps=close_gaps)
+    found = borders_of(
+        summary, num_classes, split=split, threshold=threshold, spacing=spacing, close_gaps=close_gaps, whole=True
+    )
     return replace(found, **{name: like(getattr(found, name), probs) for name in ("mask", "pairs", "specks", "doubt")})
 
 
@@ -100,18 +102,30 @@ def borders_of(
     threshold: float | None = None,
     spacing: Sequence[float] | None = None,
     close_gaps: bool = False,
+    whole: bool = False,
 ) -> FoundBorders:
-    """`find_borders` for a summary of arrays. Without its detail, doubt rests on MCC alone and `pairs` is None."""
+    """`find_borders` for a summary of arrays. Without its detail, doubt rests on MCC alone and `pairs` is None.
+
+    Unless it is `whole`, a volume may be a part of a longer one, so a band is followed across 16 slices at most.
+    """
     split, threshold = split_and_threshold(num_classes, split, threshold)
     coarseness = _coarseness(summary.mcc.shape, spacing)
     scored = summary.mcc >= 0
     low = scored & (summary.mcc <= threshold)
     unsure = low if summary.top is None else low | (scored & (summary.top < split))
-    doubt = _thick_patches(unsure, summary.labels, coarseness)
+    most_slices = math.inf if whole or low.ndim < 3 else _BAND_SLICES
+    slopes = Slopes(summary, unsure, num_classes, split, most_slices)
+    crossed = slopes.crossings()
+    doubt = thick_patches(unsure & ~crossed, summary.labels, coarseness)
     steps = _sharp_steps(summary, scored & ~low, coarseness) if close_gaps else None
     mask = (low if steps is None else low | (steps >= 0)) & ~doubt
-    specks = _tiny_islands(mask)
-    mask &= ~specks
+    specks = tiny_islands(mask)
+    # Where no label changes there is no border, however thin the patch. A border keeps its outer voxels.
+    near = widen(widen((crossed | slopes.edges()) & low, 1) & low, 1)
+    astray = mask & low & ~near
+    astray &= ~tiny_islands(astray)
+    doubt |= astray
+    mask &= ~(specks | astray)
 
     pairs = None
     if summary.runner_up is not None:
@@ -125,27 +139,19 @@ def borders_of(
 
 def sort_unsure(low: np.ndarray, spacing: Sequence[float] | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Sorts a mask made from any measure, entropy for one, into border, specks and doubt by its shape alone."""
-    doubt = _thick_patches(low, np.zeros(low.shape, np.uint8), _coarseness(low.shape, spacing))
-    specks = _tiny_islands(low & ~doubt)
+    doubt = thick_patches(low, np.zeros(low.shape, np.uint8), _coarseness(low.shape, spacing))
+    specks = tiny_islands(low & ~doubt)
     return low & ~doubt & ~specks, specks, doubt
 
 
 def marked_share_of_edges(labels: np.ndarray, found: FoundBorders) -> float:
     """Of the label edges along the last two axes, the share with border or doubt on either side; 1 if none."""
     marked, edges, hits = found.mask | found.doubt, 0, 0
-    for here, there in list(_neighbours(labels.ndim))[-2:]:
+    for here, there in list(neighbours(labels.ndim))[-2:]:
         edge = labels[here] != labels[there]
         edges += int(np.count_nonzero(edge))
         hits += int(np.count_nonzero(edge & (marked[here] | marked[there])))
     return hits / edges if edges else 1.0
-
-
-def _along(axis: int, start: int | None, stop: int | None) -> tuple[slice, ...]:
-    return (*[slice(None)] * axis, slice(start, stop))
-
-
-def _neighbours(ndim: int) -> Iterator[tuple[tuple[slice, ...], tuple[slice, ...]]]:
-    return ((_along(axis, None, -1), _along(axis, 1, None)) for axis in range(ndim))
 
 
 def _coarseness(shape: Sequence[int], spacing: Sequence[float] | None) -> list[float]:
@@ -157,54 +163,11 @@ def _coarseness(shape: Sequence[int], spacing: Sequence[float] | None) -> list[f
     return [size / finest for size in sizes]
 
 
-def _thick_patches(unsure: np.ndarray, labels: np.ndarray, coarseness: Sequence[float]) -> np.ndarray:
-    """The opening of `unsure` by a box, with its rim. Shifted slices do it far faster than `ndimage.binary_opening`."""
-    box = [
-        max(min(round(THICK_VOXELS / size), length), 1) for size, length in zip(coarseness, unsure.shape, strict=True)
-    ]
-    patches = unsure.copy()
-    for axis, width in enumerate(box):
-        # A few thick slices between two sure and different classes are the border between them, seen face on.
-        for run in range(width, min(_THICKEST_FACE_SLICES, unsure.shape[axis] - 2) + 1):
-            before, after = _along(axis, None, -run - 1), _along(axis, run + 1, None)
-            no_face = unsure[before] | unsure[after] | (labels[before] == labels[after])
-            for step in range(1, run + 1):
-                patches[_along(axis, step, step - run - 1)] &= no_face
-    for (here, there), width in zip(_neighbours(unsure.ndim), box, strict=True):
-        for _ in range(width - 1):
-            patches = patches[here] & patches[there]
-    if not patches.any():
-        return np.zeros_like(unsure)
-    # Growing one voxel too far takes in the rim of a round patch, which would otherwise pass for a border.
-    for axis, width in enumerate(box):
-        if width > 1:
-            for _ in range(width + 1):
-                patches = _grow(patches, axis)
-            patches = patches[_along(axis, 1, -1)]
-    return patches & unsure
-
-
-def _grow(mask: np.ndarray, axis: int) -> np.ndarray:
-    """The union of `mask` and itself one step on, in an array one longer."""
-    grown = np.zeros([length + (index == axis) for index, length in enumerate(mask.shape)], bool)
-    grown[_along(axis, None, -1)] = mask
-    grown[_along(axis, 1, None)] |= mask
-    return grown
-
-
-def _tiny_islands(mask: np.ndarray) -> np.ndarray:
-    islands, _ = ndimage.label(mask, np.ones([3] * mask.ndim))
-    members = islands[mask]
-    tiny = np.zeros_like(mask)
-    tiny[mask] = np.bincount(members)[members] <= LARGEST_SPECK_VOXELS
-    return tiny
-
-
 def _sharp_steps(summary: Summary, sure: np.ndarray, coarseness: Sequence[float]) -> np.ndarray:
     """At the less certain side of each change of label that has no low voxel, the class across it; elsewhere -1."""
     labels = summary.labels
     across = np.full(labels.shape, -1, np.int32)
-    for (here, there), size in zip(_neighbours(labels.ndim), coarseness, strict=True):
+    for (here, there), size in zip(neighbours(labels.ndim), coarseness, strict=True):
         if size > _COARSEST_CLOSED_AXIS:
             continue
         step = (labels[here] != labels[there]) & sure[here] & sure[there]

@@ -1,6 +1,6 @@
 """The MCC threshold that means the same for every number of classes."""
 
-import math
+from typing import Any
 
 # The best border F-score on left-out patients; scripts/choose_split.py measures it.
 DEFAULT_SPLIT = 0.85
@@ -30,4 +30,9 @@ def split_and_threshold(num_classes: int, split: float | None, threshold: float 
         raise ValueError(f"give a split or a threshold, not both; got split={split} and threshold={threshold}")
     if not 0 <= threshold <= 1:
         raise ValueError(f"threshold is an MCC, from 0 to 1; got {threshold}")
-    return 2 / (1 + math.sqrt(1 + 4 * num_classes * (1 - threshold))), threshold
+    return split_of(threshold, num_classes), threshold
+
+
+def split_of(mcc: Any, num_classes: int) -> Any:
+    """The inverse of `border_threshold`, for a number or an array."""
+    return 2 / (1 + (1 + 4 * num_classes * (1 - mcc)) ** 0.5)

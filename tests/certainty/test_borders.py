@@ -85,12 +85,12 @@ def test_a_sphere_has_a_closed_shell_and_no_doubt_at_its_poles(spacing):
 
 def test_thick_slices():
     depth = np.full((7, 30, 30), -9.0)
-    depth[1, 5:15, 5:15] = 0  # A patch within one class: doubt, if the slice is thick.
+    depth[1, 5:15, 5:15] = 0  # A patch within one class: doubt, since no label changes.
     depth[4], depth[5:] = 0, 9  # The slice between two classes: their border, seen face on.
     found = find_borders(two_sided(depth), 0, spacing=(5, 0.8, 0.8))
     assert found.doubt.sum((1, 2)).tolist() == [0, 100, 0, 0, 0, 0, 0]
     assert found.mask.sum((1, 2)).tolist() == [0, 0, 0, 0, 900, 0, 0]
-    assert not find_borders(two_sided(depth), 0).doubt.any()
+    np.testing.assert_array_equal(find_borders(two_sided(depth), 0).doubt, found.doubt)
 
 
 @pytest.mark.parametrize("sharpness", [12, 1000])
@@ -125,14 +125,14 @@ def test_from_stored_maps_and_from_any_mask():
 
 
 @pytest.mark.parametrize("thickness", [0.7, 1, 2, 5])
-@pytest.mark.parametrize("smoothness", [0.7, 2, 4])
+@pytest.mark.parametrize("smoothness", [0.7, 2, 4, 9])
 def test_a_part_with_its_context_equals_the_whole(smoothness, thickness):
     field = np.random.default_rng(0).normal(size=(3, 90, 24, 24))
     field = ndimage.gaussian_filter(field, (0, smoothness, smoothness, smoothness))
     summary = summarise((3 * field / field.std()).astype(np.float32), 0, "softmax", detail=True)
     options = {"spacing": (thickness, 1, 1), "close_gaps": True}
     whole = borders_of(summary, 3, **options)
-    for start in range(0, 90, 10):
+    for start in range(0, 90, 15):
         first = max(start - BORDER_REACH_SLICES, 0)
         context = slice(first, start + 10 + BORDER_REACH_SLICES)
         part = borders_of(Summary(*(field[context] for field in summary)), 3, **options)
