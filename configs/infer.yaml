@@ -5,11 +5,12 @@
 z:                      # a patient z in mm
 all_slices: false
 vertebrae:              # another tool's vertebra mask, or a folder of them
+vertebra_scheme:        # verse, totalsegmentator-v1 or totalsegmentator-v2
 average_l3: false
 series:                 # a number, UID or description
 
 # Model
-model:                  # a MONAI bundle's folder or an ONNX file
+model:                  # a MONAI bundle's or nnU-Net model's folder, or an ONNX file
 trust_model: false
 device: auto
 tta: false
@@ -17,7 +18,8 @@ tta: false
 # Maps. Give a split or a threshold, or neither.
 split:
 threshold:
-hu_cut: false
+close_gaps: false
+hu_cut: true
 resample_tilted: false
 dicom_seg: false
 dicom_overlay: false
@@ -25,11 +27,16 @@ tag: false
 
 # Tables
 patients:               # a CSV or xlsx file
-cutoffs: martin2013     # or prado2008, vanderwerf2018
+cutoffs:                # martin2013 at first; or prado2008, vanderwerf2018
+xlsx:                   # true or false; at first false
+bc_scores:
+
+# Identities
+identifiers: false
 no_identifiers: false
-xlsx: false
-bc_scores: false
+pseudonyms:             # where the key goes
 
 # Running
 workers: 1
 scheduler:              # the address of a Dask scheduler
+timeout:                # seconds for one case

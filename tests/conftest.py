@@ -1,9 +1,12 @@
 import os
+import shutil
 import tarfile
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from tests.study.helpers import infer, write_slices
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -38,3 +41,17 @@ def released(tmp_path):
     with tarfile.open(Path(__file__).parent / "stored" / "release-0.1.0.tar.xz") as archive:
         archive.extractall(tmp_path / "released", filter="data")
     return tmp_path / "released"
+
+
+@pytest.fixture(scope="session")
+def _finished_once(tmp_path_factory):
+    root = tmp_path_factory.mktemp("study")
+    assert infer(write_slices(root / "scans", 2), "-o", root / "out") == 0
+    return root
+
+
+@pytest.fixture
+def finished(_finished_once, tmp_path):
+    """A copy of a finished run on the slices p0 and p1: the input folder and the output folder."""
+    shutil.copytree(_finished_once, tmp_path, dirs_exist_ok=True)
+    return tmp_path / "scans", tmp_path / "out"

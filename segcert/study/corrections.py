@@ -15,8 +15,8 @@ from segcert.io.images import open_image
 from segcert.io.labels import LABEL_SUFFIXES, read_mask
 from segcert.io.naming import file_stem
 from segcert.io.nifti import write_nifti
-from segcert.result import Result, find_result
-from segcert.study.folder import OutputFolder, is_unchanged
+from segcert.result import RESULT_FILE, Result, find_result
+from segcert.study.folder import OutputFolder, file_entry, is_unchanged
 from segcert.study.marks import Marks
 from segcert.tasks.body.schemes import read_classes
 from segcert.tasks.selection import Selection, voxel_hash
@@ -100,7 +100,8 @@ def keep_correction(output: OutputFolder, name: str, result: Result, path: Path,
         raise InputError(f"{path}: nothing is labelled on the slice at z = {result.level.z_mm:g} mm.")
     ct = open_image(folder / "ct.nii.gz").read() if "ct.nii.gz" in result.files else None
     is_the_same = hashlib.sha256(labels.tobytes()).hexdigest()[:16] == result.labels_hash
-    if is_the_same and path.name in result.files and path.parent.samefile(folder):
+    is_in_place = path.name in result.files and path.parent.samefile(folder)
+    if is_the_same and is_in_place:
         return  # A viewer saved the file again, and nobody changed it.
     file = f"corrected_{voxel_hash(labels)[:12]}.nii.gz"
     with output.staging() as staged:
@@ -115,6 +116,9 @@ def keep_correction(output: OutputFolder, name: str, result: Result, path: Path,
         ct_id=None if ct is None else voxel_hash(ct),
         masks_given=marks.masks_given | {source: path.stat().st_mtime_ns},
     ).save(output, name)
+    if is_in_place:  # Its copy is kept, so the file itself need not be set aside when the case is redone.
+        result.files[path.name] = file_entry(path)
+        output.write_record(folder / RESULT_FILE, result)
 
 
 def read_correction(

@@ -175,10 +175,10 @@ def _retire(old: Path, target: Path) -> None:
 
 
 def _list_files(folder: Path) -> dict[str, FileEntry]:
-    return {path.name: _entry(path) for path in sorted(folder.iterdir()) if path.is_file()}
+    return {path.name: file_entry(path) for path in sorted(folder.iterdir()) if path.is_file()}
 
 
-def _entry(path: Path) -> FileEntry:
+def file_entry(path: Path) -> FileEntry:
     checksum = 0
     with path.open("rb") as file:
         while block := file.read(_BLOCK_BYTES):
@@ -188,7 +188,7 @@ def _entry(path: Path) -> FileEntry:
 
 def is_unchanged(path: Path, files: Mapping[str, FileEntry]) -> bool:
     """Whether a record's `files` list `path`, and it is still as segcert wrote it."""
-    return path.name in files and path.is_file() and _entry(path) == files[path.name]
+    return path.name in files and path.is_file() and file_entry(path) == files[path.name]
 
 
 def _set_aside(path: Path) -> None:

@@ -98,8 +98,6 @@ class Reviewing:
     def _take_mask(self, name: str, path: Path) -> bool:
         """False means that the case needs a result first."""
         scheme, result = self._work.options.label_scheme, self._result(name)
-        if not path.exists():  # It lay in the case's folder under the name of a file that has been written anew.
-            raise InputError(f"{path}: the mask was set aside when its case was redone. Give it under its new name.")
         if not self._is_new(name, path, scheme):
             return True
         if result is None or not is_whole(self._folder(name), result):

@@ -43,7 +43,7 @@ def test_an_even_split_is_allowed_as_in_the_library(scan, tmp_path):
     assert result(tmp_path / "p0")["border_threshold"] == pytest.approx(0.6)
 
 
-@pytest.mark.parametrize("command", ["demo", "infer", "maps", "overlay", "train", "evaluate"])
+@pytest.mark.parametrize("command", ["demo", "infer", "predict", "maps", "overlay", "train", "evaluate"])
 def test_every_command_spells_its_output_option_alike(command):
     options = typer.main.get_command(app).commands[command].params
     assert ["--out", "-o"] in [option.opts for option in options]
@@ -84,6 +84,13 @@ def test_options_come_from_yaml_and_the_command_line_wins(scan, tmp_path):
     assert ",1.7," in (tmp_path / "results" / "cases.csv").read_text()
 
 
+@pytest.mark.parametrize("line", ["hu_cut: false", "no-hu-cut: true"])
+def test_a_switch_is_turned_off_by_either_name(scan, tmp_path, line):
+    (tmp_path / "run.yaml").write_text(line)
+    assert infer(scan, "-o", tmp_path, "--config", tmp_path / "run.yaml") == 0
+    assert result(tmp_path / "p0")["area_rule"] == "labels"
+
+
 def test_the_example_config_holds_the_defaults(scan, tmp_path, capsys):
     assert infer(scan, "-o", tmp_path, "--config", Path(__file__).parents[2] / "configs" / "infer.yaml") == 0
     infer(scan, "-o", tmp_path)
@@ -98,7 +105,7 @@ def test_the_example_config_holds_the_defaults(scan, tmp_path, capsys):
         ("z: 1\nz: 2", "twice"),
         ("z: [1, 2]", "one value"),
         ("infer:\n  z: 1", "not nested"),
-        ("z:1", "option: value"),
+        ("z:1", "key: value"),
         ("z: [", "not valid YAML"),
     ],
 )

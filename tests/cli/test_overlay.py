@@ -22,8 +22,8 @@ def case(tmp_path_factory):
 )
 def test_draws_what_the_library_draws(case, tmp_path, words, options):
     assert main(["overlay", case, *words]) == 0
-    save_overlay(disc_prediction(slices=3), tmp_path / "direct.png", title="disc", **options)
-    assert np.array_equal(pixels(case / "overlay.png"), pixels(tmp_path / "direct.png"))
+    save_overlay(disc_prediction(slices=3), tmp_path / "direct.png", **options)
+    assert np.array_equal(pixels(case / "figure.png"), pixels(tmp_path / "direct.png"))
 
 
 @pytest.mark.parametrize(
@@ -47,10 +47,10 @@ def test_slices_are_counted_across_uneven_runs(tmp_path):
     case = write_case(tmp_path / "disc", runs[0], runs=[{"suffix": ""}, {"suffix": "_run2"}])
     for file in write_case(tmp_path / "second", runs[1]).glob("*.nii.gz"):
         file.rename(case / file.name.replace(".nii", "_run2.nii"))
-    save_overlay(runs[1], tmp_path / "direct.png", title="disc", z=40, panel="tissues")
+    save_overlay(runs[1], tmp_path / "direct.png", z=40, panel="tissues")
     for words in (["--slice", "4"], ["--z", "41"]):
         assert main(["overlay", case, "--panel", "tissues", *words]) == 0
-        assert np.array_equal(pixels(case / "overlay.png"), pixels(tmp_path / "direct.png"))
+        assert np.array_equal(pixels(case / "figure.png"), pixels(tmp_path / "direct.png"))
 
 
 def test_the_output_folder_is_told_from_a_case(case, capsys):
@@ -66,3 +66,12 @@ def test_a_failed_case_and_a_missing_map_are_named(tmp_path, capsys):
     errors = capsys.readouterr().err
     assert "No CT." in errors
     assert "mcc.nii.gz" in errors
+
+
+def test_the_cases_own_picture_stays_and_each_panel_is_drawn(tmp_path, capsys):
+    case = write_case(tmp_path / "disc", disc_prediction(), files={"overlay.png": {"bytes": 3, "crc32": 0}})
+    (case / "overlay.png").write_text("own")
+    assert main(["overlay", case, "--panel", "ct", "--panel", "MCC"]) == 0
+    assert not np.array_equal(pixels(case / "figure-ct.png"), pixels(case / "figure-mcc.png"))
+    assert main(["overlay", case, "-o", case / "overlay.png"]) == 2
+    assert (case / "overlay.png").read_text() == "own"

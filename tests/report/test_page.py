@@ -1,13 +1,13 @@
 import csv
 import shutil
-from types import SimpleNamespace
+from datetime import datetime, timedelta
 
 import pytest
-from segcert.study.reviews import read_reviews
 
 from segcert.report.overlay_picture import draw_overlay
 from segcert.report.page import write_report
-from segcert.result import failed_result
+from segcert.result import Result
+from segcert.study.review_table import read_reviews
 from segcert.tasks.body.tissues import TISSUE_NAMES
 from tests.report.helpers import disc_prediction, maps_of, painted
 
@@ -16,25 +16,31 @@ OFFLINE = ["--disable-background-networking", "--disable-component-update", "--n
 
 
 def result(case, confidence, *, area=150.0, flags=(), **fields):
-    return {
-        "case": case,
-        "status": "review" if flags else "ok",
-        "flags": [{"code": code, "message": message, "serious": True} for code, message in flags],
-        "result_id": f"id{confidence or 1}",
-        "confidence": confidence,
-        "level": {"z_mm": 219.0, "method": "finder", "runner_up_z_mm": 186.0},
-        "class_names": TISSUE_NAMES,
-        "tissues": {"muscle": {"area_cm2": area, "area_low_cm2": area - 5, "area_high_cm2": area + 5, "mean_hu": None}},
+    return Result(
+        command="infer",
+        case=case,
+        status="review" if flags else "ok",
+        flags=[{"code": code, "message": message} for code, message in flags],
+        result_id=f"id{confidence or 1}",
+        confidence=confidence,
+        level={"z_mm": 219.0, "method": "finder", "runner_up_z_mm": 186.0},
+        class_names=TISSUE_NAMES,
+        tissues={"muscle": {"label": 1, "area_cm2": area, "area_low_cm2": area - 5, "area_high_cm2": area + 5}},
         **fields,
-    }
+    )
 
 
 def study():
     return [
-        result("good", 0.99, area=100, patient={"PatientID": "</script><b>7</b>"}),
+        result("good", 0.99, area=100, patient={"patient_id": "</script><b>7</b>"}),
         result("shaky", 0.9, area=200),
-        result(HOSTILE, 0.95, flags=[("metal", "<script>window.ran=1</script>")], files={"review.webp": {}}),
-        failed_result("broken", command="infer", error="No CT."),
+        result(
+            HOSTILE,
+            0.95,
+            flags=[("metal", "<script>window.ran=1</script>")],
+            files={"review.webp": {"bytes": 1, "crc32": 0}},
+        ),
+        Result(case="broken", command="infer", status="failed", error="No CT."),
         result("fixed", None, corrected=True, review={"decision": "accepted", "note": "redrawn"}),
     ]
 
@@ -122,7 +128,7 @@ def test_marks_survive_a_reload_and_export(page, tmp_path):
     assert page.is_visible("#z-problem")
     page.reload()
     assert page.inner_text("#name") == "good"
-    assert export(page, tmp_path / "review.csv") == [
+    assert [row[:5] for row in export(page, tmp_path / "review.csv")] == [
         ["case", "decision", "note", "corrected_z_mm", "result_id"],
         ["broken", "", "", "-417.5", ""],
         [f"'{HOSTILE}", "rejected", '\'-a "rare", é', "", "id0.95"],
@@ -134,15 +140,14 @@ def test_marks_survive_a_reload_and_export(page, tmp_path):
 def test_a_withdrawn_mark_and_a_chosen_vertebra_reach_infer(page, tmp_path):
     page.keyboard.type("j")
     page.select_option("#other-z", label="Runner-up: 186")
-    page.keyboard.type("n=1+1")
+    page.keyboard.type("n=1+1;=2")
     page.click("#rows >> text=fixed")
     page.click("#unmark")
     page.fill("#note", "")
     export(page, tmp_path / "review.csv")
-    cases = [SimpleNamespace(name=one["case"], patient_id=None, study_date=None, files=[]) for one in study()]
-    marks = read_reviews(tmp_path / "review.csv", cases, pytest.fail)
-    assert {name: (one.decision, one.note, one.corrected_z_mm) for name, one in marks.items()} == {
-        HOSTILE: (None, "=1+1", 186),
+    marks = read_reviews(tmp_path / "review.csv", {one.case: one.case for one in study()}, pytest.fail)
+    assert {name: tuple(one.said.values()) for name, one in marks.items()} == {
+        HOSTILE: (None, "=1+1;=2", 186),
         "fixed": (None, "", None),
     }
 
@@ -151,6 +156,20 @@ def test_a_mark_does_not_pass_to_a_new_result_or_another_study(page, tmp_path):
     page.keyboard.type("aaa")
     page.goto(write_report(tmp_path / "again", [*study()[2:4], result("shaky", 0.91)]).as_uri())
     assert page.locator("#rows .row > :last-child").all_text_contents() == ["", "accepted", ""]
+
+
+def test_an_own_mark_never_hides_a_newer_one_from_another_reader(page, tmp_path):
+    page.keyboard.type("jja")
+    *_, mine = export(page, tmp_path / "mine.csv")[1]
+    later = (datetime.fromisoformat(mine.replace("Z", "+00:00")) + timedelta(hours=1)).isoformat()
+    theirs = {"decision": "rejected", "note": "bowel", "marked_at": later}
+    page.goto(write_report(tmp_path, [result("shaky", 0.9, review=theirs)]).as_uri())
+    assert page.input_value("#note") == "bowel"
+    assert export(page, tmp_path / "again.csv")[1][1] == "rejected"
+    page.click("#accept")
+    export(page, tmp_path / "last.csv")
+    last = read_reviews(tmp_path / "last.csv", {"shaky": "shaky"}, pytest.fail)["shaky"]
+    assert last.said["decision"] == "accepted" and last.marked_at > datetime.fromisoformat(later)
 
 
 def test_a_point_in_the_cohort_plot_opens_its_case(page):
@@ -166,7 +185,7 @@ def test_a_point_in_the_cohort_plot_opens_its_case(page):
 def test_a_study_without_numbers(page, tmp_path, results):
     page.goto(write_report(tmp_path, results).as_uri())
     page.keyboard.type("jbc")
-    assert listed(page) == [one["case"] for one in results]
+    assert listed(page) == [one.case for one in results]
 
 
 def test_5000_cases_keep_the_page_small(page, tmp_path):

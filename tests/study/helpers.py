@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import signal
+import time
 from pathlib import Path
 
 
@@ -12,6 +13,8 @@ def risky_job(job):
     number, action, marker = job
     if action == "raise":
         raise OSError(28, "No space left on device")
+    if action == "hang":
+        time.sleep(600)
     if action == "die" or (action == "die once" and not Path(marker).exists()):
         Path(marker).touch()
         os.kill(os.getpid(), signal.SIGKILL)

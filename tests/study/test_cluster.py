@@ -86,7 +86,7 @@ def test_a_job_that_kills_every_worker_costs_only_itself(cluster, tmp_path):
     client.cluster.scheduler.allowed_failures = 0
     start_workers(3)
     jobs = [(number, "die" if number == 1 else "", tmp_path / "marker") for number in range(8)]
-    outcomes = {job[0]: outcome for job, outcome in run_on_dask(risky_job, jobs, address, print)}
+    outcomes = {job[0]: outcome for job, outcome in run_on_dask(risky_job, jobs, address, 240)}
     assert isinstance(outcomes.pop(1), Crash)
     assert outcomes == {number: number**2 for number in (0, 2, 3, 4, 5, 6, 7)}
 
@@ -96,9 +96,34 @@ def test_a_jobs_error_and_a_scheduler_that_goes_away_are_told_apart(cluster, mon
     monkeypatch.setattr("segcert.study.cluster._CONNECT_TIMEOUT_S", 3)
     start_workers(1)
     with pytest.raises(OSError, match="No space"):
-        list(run_on_dask(risky_job, [(1, "raise", "")], address, print))
-    outcomes = run_on_dask(risky_job, [(number, "", "") for number in range(20)], address, print)
+        list(run_on_dask(risky_job, [(1, "raise", "")], address, 240))
+    outcomes = run_on_dask(risky_job, [(number, "", "") for number in range(20)], address, 240)
     next(outcomes)
     client.cluster.close()
     with pytest.raises(InputError, match="scheduler is gone"):
         list(outcomes)
+
+
+def test_a_hang_costs_one_job_and_its_worker(cluster):
+    address, _, start_workers = cluster
+    start_workers(2)
+    jobs = [(number, "hang" * (number == 0), "") for number in range(4)]
+    outcomes = {job[0]: outcome for job, outcome in run_on_dask(risky_job, jobs, address, 3)}
+    assert outcomes == {0: Crash.hung(3), 1: 1, 2: 4, 3: 9}
+
+
+def test_a_paused_worker_and_a_scheduler_without_segcert_are_named(cluster, monkeypatch):
+    address, client, start_workers = cluster
+    start_workers(1)
+
+    def lower_the_limit(dask_worker):
+        dask_worker.memory_manager.memory_limit = 1000
+
+    client.run(lower_the_limit)
+    wait_until(lambda: not client.cluster.scheduler.running)
+    monkeypatch.setattr("segcert.study.cluster._LONGEST_PAUSE_S", 1)
+    with pytest.raises(InputError, match=r"tcp://.*paused at its memory limit"):
+        list(run_on_dask(risky_job, [(1, "", "")], address, 240))
+    monkeypatch.setattr("segcert.study.cluster.find_spec", lambda name: None)
+    with pytest.raises(InputError, match="not installed where the scheduler runs"):
+        list(run_on_dask(risky_job, [(1, "", "")], address, 240))

@@ -15,7 +15,8 @@ def correct(labels_file, target):
     labels = np.asarray(image.dataobj).copy()
     labels[:80][labels[:80] == 1] = 2
     nib.save(nib.Nifti1Image(labels, image.affine), target)
-    return (labels == 1).sum() * PIXEL_CM2
+    ct = np.asarray(nib.load(labels_file.with_name("ct.nii.gz")).dataobj)
+    return ((labels == 1) & (ct >= -29) & (ct <= 150)).sum() * PIXEL_CM2
 
 
 def muscle_cm2(out, name):
@@ -32,25 +33,55 @@ def test_a_mask_is_measured_again_and_outlives_its_file_and_new_options(finished
     infer(scans / "p0.dcm", "-o", out, "--split", "0.7")
     row = table(out)["p0"]
     assert (muscle_cm2(out, "p0"), row["corrected"], row["confidence"]) == (area, "yes", "")
-    assert (nib.load(out / "p0" / "labels.nii.gz").get_fdata() == 1).sum() * PIXEL_CM2 == area
+    assert not (nib.load(out / "p0" / "labels.nii.gz").get_fdata()[:80] == 1).any()
 
 
-def test_a_mask_saved_over_ours_is_noticed_and_found_in_the_output_folder(finished, capsys):
+@pytest.mark.parametrize("options", [[], ["--tta"], ["--labels", "out"]])
+def test_a_mask_saved_over_ours_is_a_correction(finished, monkeypatch, options):
     scans, out = finished
+    monkeypatch.chdir(out.parent)
     area = correct(out / "p1" / "labels.nii.gz", out / "p1" / "labels.nii.gz")
-    infer(scans, "-o", out)
-    assert "was edited" in capsys.readouterr().err
-    assert infer(scans, "-o", out, "--labels", out) == 0
-    assert (muscle_cm2(out, "p1"), table(out)["p0"]["corrected"]) == (area, "no")
+    nib.save(nib.load(out / "p0" / "labels.nii.gz").slicer[:], out / "p0" / "labels.nii.gz")  # Saved, not changed.
+    for _ in range(2):
+        assert infer(scans, "-o", out, *options) == 0
+        assert (muscle_cm2(out, "p1"), table(out)["p1"]["corrected"], table(out)["p0"]["corrected"]) == (
+            area,
+            "yes",
+            "no",
+        )
+    assert not list(out.glob("p1/*.kept*"))
+
+
+def test_an_older_mask_given_again_does_not_undo_a_newer_one(finished, tmp_path):
+    scans, out = finished
+    correct(out / "p0" / "labels.nii.gz", tmp_path / "p0.nii.gz")
+    infer(scans, "-o", out, "--labels", tmp_path / "p0.nii.gz")
+    image = nib.load(out / "p0" / "labels.nii.gz")
+    labels = np.asarray(image.dataobj)
+    nib.save(nib.Nifti1Image(labels * (labels != 1), image.affine), out / "p0" / "labels.nii.gz")
+    for _ in range(2):
+        infer(scans, "-o", out, "--labels", tmp_path / "p0.nii.gz")
+        assert muscle_cm2(out, "p0") == 0
+
+
+def test_a_corrected_mask_is_not_exported_as_automatic(finished, tmp_path):
+    scans, out = finished
+    correct(out / "p0" / "labels.nii.gz", tmp_path / "p0.nii.gz")
+    infer(scans, "-o", out, "--labels", tmp_path / "p0.nii.gz", "--dicom-seg")
+    kinds = [
+        pydicom.dcmread(out / name / "segmentation.dcm").SegmentSequence[0].SegmentAlgorithmType
+        for name in ("p0", "p1")
+    ]
+    assert kinds[0] != kinds[1] == "AUTOMATIC"
 
 
 def test_a_tag_file_comes_back_in_sliceomatics_numbers_even_to_a_new_folder(finished, tmp_path):
     scans, out = finished
-    infer(scans / "p0.dcm", "-o", out, "--tag")
+    infer(scans, "-o", out, "--tag", "--no-hu-cut")
     assert (pydicom.dcmread(out / "p0" / "ct.dcm").pixel_array == pydicom.dcmread(scans / "p0.dcm").pixel_array).all()
     header, end, labels = (out / "p0" / "ct.tag").read_bytes().partition(b"\x0c")
     (tmp_path / "p0.dcm.tag").write_bytes(header + end + labels.replace(b"\x07", b"\x05"))
-    assert infer(scans / "p0.dcm", "-o", tmp_path / "new", "--labels", tmp_path / "p0.dcm.tag") == 0
+    assert infer(scans / "p0.dcm", "-o", tmp_path / "new", "--labels", tmp_path / "p0.dcm.tag", "--no-hu-cut") == 0
     old, new = (result(folder / "p0")["tissues"] for folder in (out, tmp_path / "new"))
     assert new["vat"]["area_cm2"] == old["vat"]["area_cm2"] + old["sat"]["area_cm2"]
     assert (new["sat"]["area_cm2"], new["sat"]["mean_hu"]) == (0, None)

@@ -4,15 +4,15 @@ from pathlib import Path
 import pytest
 
 from segcert.errors import InputError
-from segcert.result import failed_result, new_result
-from segcert.study.folder import OutputFolder, is_whole, read_result
+from segcert.result import Result, load_result
+from segcert.study.folder import OutputFolder, is_whole
 
 
 def commit(output, **files):
     with output.staging() as folder:
         for name, text in files.items():
             (folder / f"{name}.txt").write_text(text)
-        output.commit(folder, new_result("a", command="maps"))
+        output.commit(folder, Result(case="a", command="maps", status="ok"))
 
 
 def contents(folder):
@@ -33,9 +33,9 @@ def test_a_new_result_replaces_only_what_segcert_wrote_and_nobody_changed(tmp_pa
 def test_a_failed_case_has_only_its_record(tmp_path):
     with OutputFolder(tmp_path) as output:
         commit(output, labels="1")
-        output.commit_failure(failed_result("a", command="maps", error="why"))
+        output.commit_failure(Result(case="a", command="maps", status="failed", error="why"))
     assert [path.name for path in (tmp_path / "a").iterdir()] == ["result.json"]
-    assert read_result(tmp_path / "a")["status"] == "failed"
+    assert load_result(tmp_path / "a").status == "failed"
 
 
 def test_someone_elses_result_json_is_kept(tmp_path):
@@ -74,7 +74,7 @@ def test_a_kill_at_any_step_of_a_swap_leaves_one_whole_case(tmp_path, monkeypatc
     with OutputFolder(tmp_path):
         age = "old" if fatal_step < 2 else "new"
         assert contents(tmp_path / "a") == {"labels.txt": age, "mcc.txt": age, "notes.txt": "mine"}
-        assert is_whole(tmp_path / "a", read_result(tmp_path / "a"))
+        assert is_whole(tmp_path / "a", load_result(tmp_path / "a"))
 
 
 def test_tables_that_someone_edited_are_set_aside_and_our_stale_ones_removed(tmp_path):

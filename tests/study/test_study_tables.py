@@ -1,4 +1,5 @@
 import openpyxl
+import pydicom
 import pytest
 
 from tests.study.helpers import infer, result, rows, stamps, table
@@ -44,6 +45,31 @@ def test_no_identifiers_leaves_none_anywhere(finished):
     scans, out = finished
     infer(scans, "-o", out, "--xlsx")
     infer(scans, "-o", out, "--no-identifiers")
-    assert not (out / "cases.xlsx").exists()
-    for path in (out / "cases.csv", out / "report.html", out / "p0" / "result.json"):
+    assert "PatientID" not in next(openpyxl.load_workbook(out / "cases.xlsx").active.values)
+    for path in (out / "cases.csv", out / "report.html", out / "p0" / "result.json", out / ".segcert-cases.json"):
         assert "ID0" not in path.read_text() and "2020-03-04" not in path.read_text()
+
+
+def test_a_verdict_is_only_for_an_adult_whose_case_is_ok_or_accepted(finished, tmp_path):
+    scans, out = finished
+    patients, review = tmp_path / "patients.csv", tmp_path / "review.csv"
+
+    def verdicts(*options):
+        infer(scans, "-o", out, "--patients", patients, "--bc-scores", *options)
+        scores = [bool(row["muscle_area"]) for row in rows(out / "bc_scores.csv", ";")]
+        found = [
+            (bool(row["sarcopenia"]), bool(row["low_attenuation"]), row["no_verdict"]) for row in table(out).values()
+        ]
+        return [why or (low and faint) for low, faint, why in found], scores
+
+    patients.write_text("case,height,weight,sex,age\np0,170,70,F,50\np1,170,70,M,16\n")
+    assert verdicts() == ([True, "the patient is under 18"], [True, False])
+    for file in scans.iterdir():
+        slice_ = pydicom.dcmread(file)
+        slice_.PatientSex = "M"
+        slice_.save_as(file)
+    patients.write_text("case,height,weight,sex\np0,170,70,F\np1,170,,M\n")
+    assert verdicts() == (["it needs review", "not known: weight"], [False, True])
+    review.write_text("case,decision\np0,accepted\np1,rejected\n")
+    assert verdicts("--review", review) == ([True, "a reviewer rejected it"], [True, False])
+    assert "whole outlines" in verdicts("--no-hu-cut")[0][0]

@@ -1,5 +1,7 @@
 import multiprocessing
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -11,19 +13,47 @@ from tests.study.helpers import risky_job
 def test_a_crash_costs_only_the_job_that_crashes_twice(tmp_path):
     actions = ["", "die", "die once", "", ""]
     jobs = [(number, action, tmp_path / str(number)) for number, action in enumerate(actions)]
-    outcomes = {job[0]: outcome for job, outcome in run_on_workers(risky_job, jobs, 2)}
-    assert outcomes == {0: 0, 1: Crash("signal 9"), 2: 4, 3: 9, 4: 16}
+    outcomes = {job[0]: outcome for job, outcome in run_on_workers(risky_job, jobs, 2, 120)}
+    assert outcomes == {0: 0, 1: Crash.died("signal 9"), 2: 4, 3: 9, 4: 16}
     assert not multiprocessing.active_children()
 
 
 def test_an_exception_ends_the_run_and_its_workers():
     with pytest.raises(OSError, match="No space"):
-        list(run_on_workers(risky_job, [(1, "", ""), (2, "raise", ""), (3, "", "")], 2))
+        list(run_on_workers(risky_job, [(1, "", ""), (2, "raise", ""), (3, "", "")], 2, 120))
     assert not multiprocessing.active_children()
 
 
 def test_workers_share_the_cores(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     monkeypatch.setattr(workers, "_usable_cores", lambda: 6)
-    assert [threads for _, threads in run_on_workers(os.getenv, ["OMP_NUM_THREADS"] * 2, 2)] == ["3", "3"]
+    assert [threads for _, threads in run_on_workers(os.getenv, ["OMP_NUM_THREADS"] * 2, 2, 120)] == ["3", "3"]
     assert "OMP_NUM_THREADS" not in os.environ
+
+
+def test_a_hang_costs_only_its_job():
+    jobs = [(1, "", ""), (2, "hang", ""), (3, "", "")]
+    assert [outcome for _, outcome in run_on_workers(risky_job, jobs, 1, 4)] == [1, Crash.hung(4), 9]
+
+
+def test_a_script_needs_no_guard_around_its_workers(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "from segcert.study.workers import *\nprint(sorted(o for _, o in run_on_workers(abs, [-1, 2], 2, 60)))"
+    )
+    assert subprocess.check_output([sys.executable, script], text=True, timeout=120) == "[1, 2]\n"
+
+
+def test_workers_take_the_gpus_in_turn(monkeypatch):
+    from segcert.study import opening
+
+    monkeypatch.setattr(opening.torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(opening, "resolve_device", str)
+    devices = []
+    for number in "012":
+        monkeypatch.setenv("SEGCERT_WORKER", number)
+        devices.append(opening._own_device.__wrapped__("auto"))
+    assert devices == ["cuda:0", "cuda:1", "cuda:0"]
+    assert opening._own_device.__wrapped__("cuda:1") == "cuda:1"
+    context = workers._Context()
+    assert [context.Process().number for _ in range(2)] == [0, 0]  # One that never ran frees its number.

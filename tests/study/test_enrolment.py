@@ -1,0 +1,85 @@
+import shutil
+
+import pytest
+
+from segcert.io.dicom.series import write_dicom_series
+from segcert.io.nifti import write_nifti
+from tests.study.helpers import infer, phantom_volume, stamps, table
+
+
+def write(path, seed):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scan = phantom_volume(seed, z_mm=(-5, 0, 5))
+    write_nifti(path, scan.voxels, scan.grid)
+    return path
+
+
+@pytest.fixture
+def marked(tmp_path):
+    """The case `ct`, from scans/a/ct.nii, rejected and moved to z = 5."""
+    (tmp_path / "review.csv").write_text("case,decision,note,corrected_z_mm\nct,rejected,arm,5\n")
+    infer(write(tmp_path / "scans" / "a" / "ct.nii", 0), "-o", tmp_path / "out", "--review", tmp_path / "review.csv")
+    return tmp_path / "scans", tmp_path / "out"
+
+
+def marks(out):
+    return {name: (row["decision"], row["note"], row["level_z_mm"]) for name, row in table(out).items()}
+
+
+@pytest.mark.parametrize("given", ["b/ct.nii", "."])
+def test_another_scan_of_the_same_name_is_another_case(marked, given):
+    scans, out = marked
+    before = stamps(out)["ct"]
+    write(scans / "b" / "ct.nii", 1)
+    for _ in range(2):
+        assert infer(scans / given, "-o", out) == 0
+        assert marks(out) == {"ct": ("rejected", "arm", "5.0"), "ct-b": ("", "", "0.0")}
+    assert stamps(out)["ct"] == before
+
+
+@pytest.mark.parametrize("change", ["renamed", "compressed", "as DICOM"])
+def test_the_same_scan_is_the_same_case_in_any_place_and_form(marked, change):
+    scans, out = marked
+    if change == "renamed":
+        shutil.copy(scans / "a" / "ct.nii", scans / "other.nii")
+    elif change == "compressed":
+        write(scans / "b" / "other.nii.gz", 0)
+    else:
+        write_dicom_series(phantom_volume(0, z_mm=(-5, 0, 5)), scans / "series")
+    shutil.rmtree(scans / "a")
+    assert infer(scans, "-o", out) == 0
+    assert marks(out) == {"ct": ("rejected", "arm", "5.0")}
+
+
+def test_a_scan_that_was_replaced_gets_its_marks_back_when_it_returns(marked):
+    scans, out = marked
+    infer(write(scans / "a" / "ct.nii", 1), "-o", out)
+    assert marks(out) == {"ct": ("", "", "0.0")} and "review_not_used" in table(out)["ct"]["flags"]
+    infer(write(scans / "a" / "ct.nii", 0), "-o", out)
+    assert marks(out) == {"ct": ("rejected", "arm", "5.0")}
+
+
+def test_one_patient_of_an_export_alone_is_the_same_case(tmp_path):
+    for seed in (0, 1):
+        write_dicom_series(phantom_volume(seed, patient_id=f"ID{seed}"), tmp_path / "export" / f"p{seed}" / "visit")
+    infer(tmp_path / "export", "-o", tmp_path / "out")
+    before = stamps(tmp_path / "out")
+    infer(tmp_path / "export" / "p1" / "visit", "-o", tmp_path / "out")
+    assert stamps(tmp_path / "out") == before and list(table(tmp_path / "out")) == ["p0_visit", "p1_visit"]
+
+
+def test_a_drive_that_holds_one_patient_after_another_gives_a_case_each(tmp_path):
+    for seed in (0, 1):
+        shutil.rmtree(tmp_path / "disc", ignore_errors=True)
+        write_dicom_series(phantom_volume(seed, z_mm=(0, 5), patient_id=f"ID{seed}"), tmp_path / "disc")
+        infer(tmp_path / "disc", "-o", tmp_path / "out")
+    assert [row["PatientID"] for row in table(tmp_path / "out").values()] == ["ID0", "ID1"]
+
+
+def test_a_folder_that_lost_its_hidden_files_still_knows_its_scans(marked):
+    scans, out = marked
+    for hidden in out.glob(".segcert*.json"):
+        hidden.unlink()
+    before = stamps(out)
+    infer(scans, "-o", out)
+    assert (marks(out), stamps(out)) == ({"ct": ("rejected", "arm", "5.0")}, before)

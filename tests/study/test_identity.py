@@ -1,0 +1,153 @@
+import gzip
+import shutil
+import zipfile
+
+import pydicom
+import pytest
+
+from segcert.io.cases import Case
+from segcert.io.dicom.series import write_dicom_series
+from segcert.io.nifti import write_nifti
+from segcert.io.person import Person
+from segcert.study.identity import Secrets, is_identifiable
+from tests.report.helpers import pixels
+from tests.study.helpers import infer, phantom_volume, result, rows, stamps, table
+
+SECRETS = ("Surname", "Forename", "1234567", "19500607", "1950-06-07", "2020-03-04", "2020-06-12")
+
+
+def write_patient(folder, seed=0, *, date="20200304", **attributes):
+    for file in write_dicom_series(phantom_volume(seed, z_mm=(0, 5), patient_id="1234567"), folder):
+        image = pydicom.dcmread(file)
+        named = {"PatientName": "Surname^Forename", "PatientBirthDate": "19500607", "PatientIdentityRemoved": "NO"}
+        for keyword, value in (named | {"StudyDate": date} | attributes).items():
+            setattr(image, keyword, value)
+        image.save_as(file)
+    return image
+
+
+def everything_in(out):
+    """Every name and byte, unpacked."""
+    found = []
+    for path in out.rglob("*"):
+        found.append(str(path.relative_to(out)).encode())
+        if path.suffix == ".xlsx":
+            with zipfile.ZipFile(path) as archive:
+                found += map(archive.read, archive.namelist())
+        elif path.is_file():
+            found.append(gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes())
+    return b"\n".join(found)
+
+
+def leaks(text, *more):
+    return [secret for secret in (*SECRETS, *map(str, more)) if secret.encode() in text]
+
+
+def test_nothing_in_the_folder_or_the_log_leads_to_the_patient_and_the_key_does(tmp_path, capsys):
+    export, out = tmp_path / "export", tmp_path / "out"
+    image = write_patient(export / "Surname_Forename_1234567")
+    write_patient(export / "second", 1, date="20200612")
+    write_patient(export / "Surname Forename broken", 2, date="20200101")
+    damaged = next((export / "Surname Forename broken").iterdir())
+    damaged.rename(damaged.with_name("Forename 1.dcm")).write_bytes(
+        damaged.with_name("Forename 1.dcm").read_bytes()[:-999]
+    )
+    scan = phantom_volume(3)
+    write_nifti(export / "surname-forename.nii", scan.voxels, scan.grid)
+    (tmp_path / "patients.csv").write_text("PatientID,height,weight,sex\n1234567,170,70,F\n")
+    options = (
+        "--patients",
+        tmp_path / "patients.csv",
+        "--xlsx",
+        "--bc-scores",
+        "--dicom-seg",
+        "--dicom-overlay",
+        "--tag",
+    )
+    assert infer(export, "-o", out, *options) == 1
+
+    uids = image.StudyInstanceUID, image.SeriesInstanceUID
+    assert leaks(everything_in(out), tmp_path, "surname", *uids) == []
+    assert leaks("".join(capsys.readouterr()).encode(), "surname") == []
+    key = {row["original_name"]: row for row in rows(tmp_path / "out.key.csv")}
+    first = key["Surname_Forename_1234567"]
+    assert (first["PatientID"], first["StudyDate"]) == ("1234567", "2020-03-04")
+    assert (first["StudyInstanceUID"], first["SeriesInstanceUID"]) == uids
+    assert key["second"]["case"] == "second" and first["case"].startswith("case-")
+    one, two = table(out)[first["case"]], table(out)["second"]
+    assert (one["patient"], int(two["day"]) - int(one["day"]), one["height_m"]) == (two["patient"], 100, "1.7")
+    assert pydicom.dcmread(tmp_path / "out.dicom" / first["case"] / "segmentation.dcm").PatientID == "1234567"
+
+    before = stamps(out)
+    (tmp_path / "review.csv").write_text("case,decision\nSurname_Forename_1234567,rejected\n")
+    infer(export / "second", "-o", out, *options, "--review", tmp_path / "review.csv")
+    assert stamps(out) == before and table(out)[first["case"]] == one | {
+        name: table(out)[first["case"]][name] for name in ("status", "flags", "no_verdict")
+    } | {"decision": "rejected"}
+
+
+def test_pictures_do_not_depend_on_the_name(tmp_path):
+    write_patient(tmp_path / "Surname", PatientIdentityRemoved="YES")
+    shutil.copytree(tmp_path / "Surname", tmp_path / "other")
+    infer(tmp_path / "Surname", tmp_path / "other", "-o", tmp_path / "a")
+    for name in ("Surname", "other"):
+        infer(tmp_path / name, "-o", tmp_path / f"of {name}")
+    for picture in ("overlay.png", "level.png"):
+        one, other = (pixels(tmp_path / f"of {name}" / name / picture) for name in ("Surname", "other"))
+        assert (one == other).all()
+    assert table(tmp_path / "of Surname")["Surname"]["PatientID"] == "1234567"
+    assert not list(tmp_path.glob("*.key.csv"))
+
+
+def test_identifiers_keeps_everything_in_the_folder(tmp_path):
+    image = write_patient(tmp_path / "Surname")
+    infer(tmp_path / "Surname", "-o", tmp_path / "out", "--identifiers", "--dicom-seg")
+    row = table(tmp_path / "out")["Surname"]
+    assert (row["PatientID"], row["StudyDate"], row["series_uid"]) == ("1234567", "2020-03-04", image.SeriesInstanceUID)
+    assert (tmp_path / "out" / "Surname" / "segmentation.dcm").exists()
+    infer(tmp_path / "Surname", "-o", tmp_path / "out", "--no-identifiers")
+    assert leaks(everything_in(tmp_path / "out"), tmp_path) == []
+
+
+def test_pseudonyms_codes_every_case_and_keeps_its_marks(finished, tmp_path, capsys):
+    scans, out = finished
+    (tmp_path / "review.csv").write_text("case,decision\np0,rejected\n")
+    infer(scans, "-o", out, "--review", tmp_path / "review.csv")
+    assert infer(scans, "-o", out, "--pseudonyms", out / "key.csv") == 2
+    assert infer(scans, "-o", out, "--pseudonyms", tmp_path / "review.csv") == 2
+    assert infer(scans, "-o", out, "--pseudonyms", tmp_path / "key.csv") == 0
+    codes = {row["original_name"]: row["case"] for row in rows(tmp_path / "key.csv")}
+    assert set(table(out)) == set(codes.values()) and table(out)[codes["p0"]]["decision"] == "rejected"
+    assert result(out / codes["p1"])["series"]["source"] is None
+    assert leaks((out / "cases.csv").read_bytes() + (out / "report.html").read_bytes(), "ID0", "p0.dcm") == []
+
+
+def case_of(**person):
+    return Case("x", "x", (), patient_id="00765-43", study_date="2020-03-04", person=Person(**person))
+
+
+@pytest.mark.parametrize(
+    ("person", "expected"),
+    [
+        ({"name": "Surname^Forename"}, True),
+        ({"birth_date": "1950-06-07"}, True),
+        ({"name": "00765_43^"}, False),
+        ({}, False),
+        ({"name": "Surname", "identity_removed": True}, False),
+    ],
+)
+def test_what_is_identifiable(person, expected):
+    assert is_identifiable(case_of(**person)) is expected
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        *((name, True) for name in ("MUELLERJ", "muller", "Müller", "ct_76543", "7.6.1950", "19500607", "070650_ct")),
+        *((name, True) for name in ("li_ct", "2020-03-04")),
+        *((name, False) for name in ("liver", "p017", "scan_2")),
+    ],
+)
+def test_a_name_gives_the_patient_away_however_it_is_spelled(name, expected):
+    case = case_of(name="Müller^Li", birth_date="1950-06-07")
+    assert Secrets([case]).are_in(name, case) is expected
