@@ -12,7 +12,7 @@ import numpy as np
 from segcert.errors import InputError
 from segcert.flags import Flag
 from segcert.io.images import open_image
-from segcert.io.labels import LABEL_SUFFIXES, read_mask
+from segcert.io.labels import is_mask_file, read_mask
 from segcert.io.naming import file_stem
 from segcert.io.nifti import write_nifti
 from segcert.result import RESULT_FILE, Result, find_result
@@ -63,7 +63,7 @@ def _masks_in(folder: Path) -> list[Path]:
             is_new = file.name[0] != "." and not _OUR_COPY.fullmatch(file.name) and not is_unchanged(file, ours)
             if (
                 is_new
-                and file.name.lower().endswith(LABEL_SUFFIXES)
+                and is_mask_file(file)
                 and (file.name not in ours or file.name in _EDITABLE)
             ):
                 masks.append(file)

@@ -15,6 +15,8 @@ from segcert.study.input_cases import InputCase
 _HIDDEN = "..."
 _SHORTEST_PART = 3  # A shorter name or ID counts only as a whole word.
 _GERMAN = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "å": "aa", "ø": "oe", "æ": "ae"})
+# What anonymisers write in the place of a name.
+_NO_NAME = re.compile(r"(anon(ymous|ymi[sz]ed)?|unknown|none|removed)*")
 _PATH_LIKE = re.compile(r"\S*[/\\_]\S*")
 
 
@@ -23,7 +25,7 @@ def is_identifiable(case: InputCase) -> bool:
     if not isinstance(case, Case) or case.person.identity_removed:
         return False
     name, patient_id = ("".join(_words(text or "")) for text in (case.person.name, case.patient_id))
-    return bool(case.person.birth_date or name not in ("", patient_id))
+    return bool(case.person.birth_date or not (name == patient_id or _NO_NAME.fullmatch(name)))
 
 
 def _words(text: str) -> list[str]:

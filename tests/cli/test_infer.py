@@ -53,7 +53,7 @@ def test_unusable_input_and_output(scan, tmp_path, capsys):
     (tmp_path / "empty").mkdir()
     (tmp_path / "cut.dcm").write_bytes(scan.read_bytes()[:-999])
     for arguments, cause in [
-        ([tmp_path / "empty", "-o", tmp_path / "out"], "no CT"),
+        ([tmp_path / "empty", "-o", tmp_path / "out"], "no scan"),
         ([tmp_path / "cut.dcm", "-o", tmp_path / "out"], "truncated"),
         ([scan, "-o", tmp_path / "cut.dcm" / "out"], "cannot write"),
     ]:

@@ -133,6 +133,8 @@ def case_of(**person):
         ({"birth_date": "1950-06-07"}, True),
         ({"name": "00765_43^"}, False),
         ({}, False),
+        ({"name": "Anonymous^"}, False),
+        ({"name": "Anonymous^", "birth_date": "1950-06-07"}, True),
         ({"name": "Surname", "identity_removed": True}, False),
     ],
 )
