@@ -51,7 +51,7 @@ def check_one_image(members: Sequence[Member], *, named_alike: bool) -> list[Fla
         both = (one.claims >= 0) & (other.claims >= 0)
         differ = one.claims != other.claims
         least, most = sorted(
-            np.count_nonzero(differ[claimed]) / max(np.count_nonzero(claimed), 1)
+            float(differ[claimed].mean()) if claimed.any() else 0.0
             for claimed in (both & (one.claims > 0), both & (other.claims > 0))
         )
         # One member may have missed a lesion. That shows in one direction only.
@@ -65,7 +65,7 @@ def check_one_image(members: Sequence[Member], *, named_alike: bool) -> list[Fla
                 f"One member of the ensemble contradicts {most:.0%} of another's sure labels. Check that they are "
                 "predictions of one image, with the classes in one order."
             )
-            flags = [Flag("members_contradict", message, serious=True)]
+            flags = [Flag("members_contradict", message)]
     return flags
 
 

@@ -130,4 +130,4 @@ class ExclusiveClasses(Member):
             raise self._error(f"{finding}. {cure}")
         if share >= _LIKELY_SIGMOIDS:
             message = f"The channels were read as one softmax, but {finding}. {cure}"
-            self.flags.append(Flag("softmax_assumed", message, serious=True))
+            self.flags.append(Flag("softmax_assumed", message))
