@@ -204,8 +204,11 @@ def test_labels_that_differ(maps, tmp_path):
     assert maps.flags() == ["labels_differ"]
     path = save_nnunet(tmp_path, PROBS, labels=(labels + 1) % 3)
     assert "--no-label-file" in maps(path, status=2)
-    assert [file.name for file in (maps.out / "case").iterdir()] == ["result.json"]
+    assert "earlier result" in maps.errors
+    assert maps.flags() == ["labels_differ"]
+    maps.check(PROBS)
     maps(path, "--no-label-file")
+    assert maps.flags() == ["no_geometry"]
 
 
 def test_a_damaged_label_file_fails_its_case(maps, tmp_path):
@@ -237,7 +240,7 @@ def test_a_binary_models_single_channel(maps, tmp_path):
 def test_independent_sigmoids(maps, tmp_path):
     sigmoids = special.expit(scene_logits()[1:] * 3)
     path = save_nifti(tmp_path / "case.nii", sigmoids.T)
-    assert "independent sigmoids" in maps(path, status=2)
+    assert "--overlapping for independent sigmoids" in maps(path, status=2)
     maps(path, "--channel", 1)
     maps.check(np.stack([1 - sigmoids[1], sigmoids[1]]))
     maps(path, "--normalise")
@@ -253,11 +256,62 @@ def test_all_zero_voxels_are_counted_and_hold_zero(maps, tmp_path):
     assert not maps.array("borders")[5].any()
 
 
-def test_a_soft_model_is_told_of_the_split(maps, tmp_path):
+def test_a_low_split_gives_a_soft_edge_a_thin_border(maps, tmp_path):
     logits = np.broadcast_to(np.linspace(-6, 6, 40, dtype=np.float32), (40, 40))
-    assert "lower --split" in maps(save_npy(tmp_path / "case.npy", logits), "--logits")
-    maps(tmp_path / "case.npy", "--logits", "--split", 0.6)
+    maps(save_npy(tmp_path / "case.npy", logits), "--logits", "--split", 0.6)
     assert maps.flags() == ["no_geometry"]
+    assert maps.array("borders")[0, :, 19:21].any(axis=1).all()
+
+
+def test_zero_padded_logits_add_no_doubt(maps, tmp_path):
+    save_nifti(tmp_path / "whole.nii", scene_logits().T)
+    save_nifti(tmp_path / "case.nii", np.pad(scene_logits(), [(0, 0), (0, 0), (0, 9), (0, 9)]).T)
+    maps(tmp_path, "--logits")
+    assert maps.flags() == ["all_zero_voxels"]
+    assert not maps.array("doubt")[:, 20:].any()
+    assert maps.result()["tissues"] == maps.result("whole")["tissues"]
+
+
+def test_regions_get_maps_each_and_keep_nnunets_labels(maps, tmp_path):
+    logits = scene_logits()[1:] * 3
+    regions = special.expit(np.stack([logits.max(0), logits[1]]))
+    labels = np.where(regions[1] > 0.5, 1, 4 * (regions[0] > 0.5)).astype(np.uint8)
+    save_nnunet(tmp_path, regions, labels=labels)
+    dataset = {"labels": {"background": 0, "organ": [1, 4], "tumour": 1}, "regions_class_order": [4, 1]}
+    (tmp_path / "dataset.json").write_text(json.dumps(dataset))
+    maps(tmp_path)
+    np.testing.assert_array_equal(maps.array("labels"), labels)
+    for name, suffix, p in zip(["organ", "tumour"], ["1_organ", "2_tumour"], regions, strict=True):
+        both = np.stack([1 - p, p])
+        np.testing.assert_allclose(maps.array(f"mcc_{suffix}"), certainty_maps(both, 0).mcc, atol=2e-5)
+        borders = find_borders(both, 0, spacing=helpers.SPACING[::-1]).mask
+        np.testing.assert_array_equal(maps.array(f"borders_{suffix}"), borders)
+        assert maps.result()["tissues"][name]["voxels"] == (p > 0.5).sum()
+
+
+def test_confidence_is_soft_dice(maps, tmp_path):
+    p = PROBS[1]
+    maps(save_nifti(tmp_path / "case.nii", p.T))
+    assert maps.result()["confidence"] == pytest.approx(2 * p[p > 0.5].sum() / (p.sum() + (p > 0.5).sum()), abs=1e-5)
+
+
+def test_a_second_run_redoes_only_what_changed(maps, tmp_path):
+    maps(save_nnunet(tmp_path, PROBS))
+    written = (maps.out / "case" / "mcc.nii.gz").stat().st_mtime_ns
+    maps(tmp_path)
+    assert (maps.out / "case" / "mcc.nii.gz").stat().st_mtime_ns == written
+    (tmp_path / "dataset.json").write_text('{"labels": {"background": 0, "liver": 1, "fat": 2}}')
+    maps(tmp_path)
+    assert list(maps.result()["tissues"]) == ["liver", "fat"]
+
+
+def test_another_file_of_the_same_name_joins_the_table(maps, tmp_path):
+    maps(save_nnunet(tmp_path / "a", PROBS))
+    maps(save_nnunet(tmp_path / "b", scene(seed=1)))
+    with (maps.out / "cases.csv").open(encoding="utf-8-sig") as file:
+        first, second = sorted(row["case"] for row in csv.DictReader(file))
+    maps.check(PROBS, first)
+    maps.check(scene(seed=1), second)
 
 
 def test_a_sharp_model_is_told_of_close_gaps(maps, tmp_path):
