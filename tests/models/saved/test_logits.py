@@ -8,7 +8,7 @@ from scipy import special
 from segcert import Ensemble
 from segcert.errors import InputError
 from segcert.io.probabilities.channels import Piece
-from segcert.models.saved import fold
+from segcert.models.saved import fold, saved_model
 from segcert.models.saved.file_options import SavedOptions
 from segcert.models.saved.predictions import find_predictions
 from segcert.models.saved.saved_model import SavedModel
@@ -102,11 +102,11 @@ def test_what_does_not_fit_on_a_gpu_is_folded_on_the_cpu(tmp_path, monkeypatch, 
         raise torch.OutOfMemoryError
 
     monkeypatch.setattr(fold, "gather", run_out)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     (case,) = find_predictions([save_nifti(tmp_path / "case.nii", PROBS.T)], SavedOptions())
+    with pytest.raises(InputError, match="cuda:99"):
+        SavedModel(case, None, SavedOptions(), device="cuda:99")
+    monkeypatch.setattr(saved_model, "resolve_device", torch.device)
     with caplog.at_level(logging.WARNING, "segcert"):
         (slab,) = SavedModel(case, None, SavedOptions(), device="cuda").summarise(range(6))
     assert_maps(slab.summary, PROBS)
     assert "the CPU summarises them" in caplog.text
-    with pytest.raises(InputError, match="cuda:1"):
-        SavedModel(case, None, SavedOptions(), device="cuda:1")
