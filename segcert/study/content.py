@@ -7,6 +7,7 @@ import math
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 
@@ -37,9 +38,12 @@ def files_id(files: Sequence[Source]) -> str:
     return content.hexdigest()[:16]
 
 
-def place_id(path: str, patient_id: str | None, study_date: str | None) -> str:
-    """Where a scan lay. The patient counts too, since one drive or folder may serve for one after another."""
-    return digest(os.path.realpath(path), patient_id, study_date)
+def place_id(path: str | os.PathLike[str], out: Path) -> str:
+    """Where a scan lies, seen from the output folder, so that the two can move together."""
+    path = os.path.realpath(path)
+    with suppress(ValueError):  # On another drive.
+        path = os.path.relpath(path, out.resolve())
+    return digest(path)
 
 
 def slice_place(grid: Grid, index: int) -> str:

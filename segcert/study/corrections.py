@@ -61,11 +61,7 @@ def _masks_in(folder: Path) -> list[Path]:
         ours = result.files if (result := find_result(place)) else {}
         for file in sorted(place.iterdir()):
             is_new = file.name[0] != "." and not _OUR_COPY.fullmatch(file.name) and not is_unchanged(file, ours)
-            if (
-                is_new
-                and is_mask_file(file)
-                and (file.name not in ours or file.name in _EDITABLE)
-            ):
+            if is_new and is_mask_file(file) and (file.name not in ours or file.name in _EDITABLE):
                 masks.append(file)
     return masks
 

@@ -30,6 +30,7 @@ class Member:
     """An input as a case of the folder. `known_as` is its name so far; with `is_new_scan`, that was another scan's."""
 
     case: InputCase
+    place_id: str
     name: str = ""
     known_as: str | None = None
     scan_id: str = ""
@@ -49,14 +50,24 @@ class Member:
     def study_date(self) -> str | None:
         return self.case.study_date if isinstance(self.case, Case) else None
 
-    @cached_property
-    def place_id(self) -> str:
-        return place_id(self.case.path, self.patient_id, self.study_date)
+    @property
+    def place(self) -> Hashable:
+        return self.place_id, self.patient_id, self.study_date
+
+
+def id_and_date(name: str, register: Register, key: Key) -> tuple[str | None, str | None]:
+    patient = register.cases[name].patient
+    return patient.patient_id or key.get(name, "PatientID"), patient.study_date or key.get(name, "StudyDate")
 
 
 def recognise(members: Sequence[Member], out: Path, register: Register, key: Key, options: RunOptions) -> None:
     """Sets `known_as` and `scan_id`: by the same files, else by the same voxels, else by the same place."""
     free = dict(register.cases)
+
+    def place(name: str, entry: Entry) -> Hashable:
+        """With the patient, since one drive or folder may serve for one after another."""
+        source = None if entry.place_id else key.get(name, "source")
+        return place_id(key.path.parent / source, out) if source else entry.place_id, *id_and_date(name, register, key)
 
     def claim(member: Member, name: str, scan_id: str | None) -> None:
         member.known_as, member.is_new_scan, member.scan_id = name, scan_id is None, scan_id or member.files_id
@@ -72,7 +83,7 @@ def recognise(members: Sequence[Member], out: Path, register: Register, key: Key
             if member.known_as is None and (found := names.get(of_member(member))):
                 claim(member, name := found.pop(0), free[name].scan_id if same else None)
 
-    pair(lambda one: (one.files_id, one.place_id), lambda _, entry: (entry.files_id, entry.place_id), same=True)
+    pair(lambda one: (one.files_id, one.place), lambda name, entry: (entry.files_id, place(name, entry)), same=True)
     pair(lambda one: (one.files_id, one.case.name), lambda name, entry: (entry.files_id, name), same=True)
     pair(lambda one: one.files_id, lambda _, entry: entry.files_id, same=True)
 
@@ -82,7 +93,7 @@ def recognise(members: Sequence[Member], out: Path, register: Register, key: Key
     for by_name in (True, False):
         for member in strangers:
             for name in showing[member]:
-                patient_id = register.cases[name].patient.patient_id or key.get(name, "PatientID")
+                patient_id = id_and_date(name, register, key)[0]
                 fits = None in (patient_id, member.patient_id) or patient_id == member.patient_id
                 if member.known_as is None and name in free and fits and (name == member.case.name or not by_name):
                     claim(member, name, slices.scan_ids[name])
@@ -90,7 +101,7 @@ def recognise(members: Sequence[Member], out: Path, register: Register, key: Key
     # A folder that was never matched to its files, and has no slice to tell by, goes by its name.
     blind = {name for name, entry in free.items() if entry.files_id is None and name not in slices.scan_ids}
     pair(lambda one: one.case.name, lambda name, _: name if name in blind else None, same=True)
-    pair(lambda one: one.place_id, lambda _, entry: entry.place_id, same=False)
+    pair(lambda one: one.place, place, same=False)
     for member in members:
         member.scan_id = member.scan_id or member.files_id
 
@@ -162,7 +173,8 @@ def enter(member: Member, register: Register, key: Key, *, no_identifiers: bool)
     old = register.cases.pop(member.known_as or "", None)
     entry = old if old and not member.is_new_scan else Entry(scan_id=member.scan_id)
     register.cases[member.name] = entry
-    entry.scan_id, entry.files_id, entry.place_id = member.scan_id, member.files_id, member.place_id
+    entry.scan_id, entry.files_id = member.scan_id, member.files_id
+    entry.place_id = None if member.is_private else member.place_id
     entry.is_coded, entry.is_private = member.is_coded, member.is_private
     entry.file = file_in_scores(member.name, member.case.path)
     hidden = member.is_private or (no_identifiers and bool(member.patient_id or member.study_date))

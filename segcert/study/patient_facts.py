@@ -10,7 +10,7 @@ from itertools import count
 from segcert.flags import Flag
 from segcert.io.cases import Case
 from segcert.study.command_options import InferOptions, RunOptions
-from segcert.study.enrolment import Member
+from segcert.study.enrolment import Member, id_and_date
 from segcert.study.key import Key
 from segcert.study.patients import ADULT_YEARS, KnownCase, Patient, read_patients
 from segcert.study.register import Register
@@ -30,11 +30,6 @@ def other_names(register: Register, members: Sequence[Member], key: Key) -> dict
     }
 
 
-def _id_and_date(name: str, register: Register, key: Key) -> tuple[str | None, str | None]:
-    patient = register.cases[name].patient
-    return patient.patient_id or key.get(name, "PatientID"), patient.study_date or key.get(name, "StudyDate")
-
-
 def read_sheet(
     options: RunOptions, register: Register, members: Sequence[Member], key: Key, warn: Callable[[str], None]
 ) -> dict[str, Patient] | None:
@@ -42,7 +37,7 @@ def read_sheet(
         return None
     given, others, known = {one.name: one.case for one in members}, other_names(register, members, key), []
     for name, entry in register.cases.items():
-        case, (patient_id, study_date) = given.get(name), _id_and_date(name, register, key)
+        case, (patient_id, study_date) = given.get(name), id_and_date(name, register, key)
         known.append(
             KnownCase(
                 name=name,
@@ -72,7 +67,7 @@ def join_visits(register: Register, key: Key) -> None:
     """Gives each patient a code, and each scan its day from the first, which last where IDs and dates do not."""
     visits = defaultdict(list)
     for name in sorted(register.cases, key=lambda name: register.cases[name].scan_id):
-        patient_id, study_date = _id_and_date(name, register, key)
+        patient_id, study_date = id_and_date(name, register, key)
         if patient_id:
             visits[patient_id].append((register.cases[name].patient, study_date and date.fromisoformat(study_date)))
     taken = {entry.patient.code for entry in register.cases.values()}

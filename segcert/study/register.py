@@ -32,11 +32,13 @@ class Rules(Record):
     version: int = FORMAT_VERSION
     hu_cut: bool | None = None
     model_sha256: str | None = None
+    calibration: str | None = None
 
     @classmethod
     def of(cls, result: Result) -> Rules:
         sha256 = result.model.sha256 if result.model else None
-        return cls(version=result.format_version, hu_cut=result.options.get("hu_cut"), model_sha256=sha256)
+        options = {name: result.options.get(name) for name in ("hu_cut", "calibration")}
+        return cls(version=result.format_version, model_sha256=sha256, **options)
 
 
 class Entry(Record):
@@ -44,7 +46,7 @@ class Entry(Record):
 
     Attributes:
         scan_id: stays for as long as the case is of the same scan. Results and marks carry it.
-        files_id, place_id: of the files that the scan was last found in.
+        files_id, place_id: of the files that the scan was last found in. A private case's place is in the key alone.
         file: its name in Mosamatic's table.
         is_private: its ID and dates are in the key alone.
         sheet_flags: what the patients table had to say against the scan.
@@ -107,7 +109,7 @@ class Register(Record):
                 self.own_model = result.model is not None and result.model.name == find_model(None).name
             patient = patients.get(name, PatientRecord())
             source = result.series.source or (result.input.files[0] if result.input else "")
-            place = place_id(source, patient.patient_id, patient.study_date) if Path(source).is_absolute() else None
+            place = place_id(source, out) if Path(source).is_absolute() else None
             entry = Entry(scan_id=result.scan_id, place_id=place, patient=patient)
             self.cases[name] = entry.model_copy(update={"file": file_in_scores(name, source)})
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from segcert.errors import InputError
 from segcert.models.model_files import model_sha256
 from segcert.study.command_options import InferOptions, ModelOptions, RunOptions
+from segcert.study.content import place_id
 from segcert.study.enrolment import Member, enter, name_members, recognise
 from segcert.study.folder import OutputFolder
 from segcert.study.identity import Secrets
@@ -48,7 +49,11 @@ class RunSummary:
 def run_cases(inputs: Sequence[Path], out: Path, options: RunOptions, listener: Listener) -> RunSummary:
     sha256 = model_sha256(options.model) if isinstance(options, ModelOptions) else None
     cases, unread = find_input_cases(inputs, options, [out, beside(out, "dicom")], listener.saw_file)
-    members, secrets, rules = [Member(case) for case in cases], Secrets(cases), rules_of(options, sha256)
+    members, secrets, rules = (
+        [Member(case, place_id(case.path, out)) for case in cases],
+        Secrets(cases),
+        rules_of(options, sha256),
+    )
 
     def warn(message: str) -> None:
         _log.warning("%s", secrets.removed_from(message))
