@@ -32,7 +32,8 @@ class Distribution:
             _require(valid.all(), bad_values_message(activation))
         self.empty = torch.zeros_like(largest, dtype=torch.bool) if activation else largest == 0
         self._ranked = values
-        self.relative = (values - largest).exp() if activation else values / largest.masked_fill(self.empty, 1)
+        self._gaps = values - largest if activation else None
+        self.relative = values / largest.masked_fill(self.empty, 1) if self._gaps is None else self._gaps.exp()
         self.total = self.relative.sum(0).masked_fill(self.empty, 1)
 
     def first(self) -> torch.Tensor:
@@ -58,9 +59,14 @@ class Distribution:
         is_winner = torch.zeros_like(self.relative, dtype=torch.bool).scatter(0, self.labels[None], True)
         rival = torch.where(is_winner, self.second(), self.first())
         # Below this the score overflows; masking it first keeps NaN out of the other classes' gradients.
-        hopeless = self.relative < math.sqrt(torch.finfo(self.relative.dtype).tiny)
-        inverse = self.relative.masked_fill(hopeless, 1).reciprocal()
-        score = 1 - self.total * rival / self.num_classes * inverse.square()
+        tiny = torch.finfo(self.relative.dtype).tiny
+        hopeless = self.relative < math.sqrt(tiny)
+        if self._gaps is not None:  # The gradient by way of 1 / p would overflow long before the true one does.
+            inverse_square = (-2 * self._gaps.masked_fill(hopeless, 0)).exp()
+        else:  # The true gradient is 1 / p^3, so where that nears overflow the class passes none on.
+            relative = torch.where(self.relative < tiny**0.29, self.relative.detach(), self.relative)
+            inverse_square = relative.masked_fill(hopeless, 1).reciprocal().square()
+        score = 1 - self.total * rival / self.num_classes * inverse_square
         return torch.where(self.relative == 1, score.clamp(min=0), score).masked_fill(hopeless, -math.inf)
 
     def prediction_set(self) -> torch.Tensor:

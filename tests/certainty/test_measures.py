@@ -122,6 +122,19 @@ def test_gradients(name):
     assert edges.grad.isfinite().all()
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("classes", [2, 118])
+@pytest.mark.parametrize("activation", ["softmax", None])
+def test_each_class_has_a_finite_gradient_at_any_gap(dtype, classes, activation):
+    gaps = torch.cat([torch.arange(0, 110, 0.25), torch.arange(110, 800, 5), torch.tensor([1e30, torch.inf])]).to(dtype)
+    values = torch.stack([torch.zeros_like(gaps), *[-gaps] * (classes - 1)]).requires_grad_()
+    scores = certainty.mcc_per_class(values if activation else values.softmax(0), 0, activation=activation)
+    scores.sum().backward()
+    assert values.grad.isfinite().all()
+    if activation:  # The loser's score is about -e^(2 gap) / n.
+        assert values.grad[1, 4 * 30].item() == pytest.approx(2 * np.exp(60) / classes, rel=1e-4)
+
+
 def test_bad_values_are_refused():
     for values, activation in invalid_cases():
         with pytest.raises(ValueError, match="logits"):
