@@ -63,12 +63,13 @@ def judge(scan: Scan, weights: Weights) -> dict:
 
 def naming(scan: Scan, weights: Weights) -> list[tuple[str, bool]]:
     """For each labelled vertebra, its part of the spine and whether a z at its middle gets its name."""
-    z_mm = scan.volume.grid.z_mm
-    named = name_level(scan.volume, level_at(scan.volume, z_mm[0]), weights=weights).vertebrae_z_mm
+    # Far from L3, so that it does not settle a count that is in doubt.
+    top = level_at(scan.volume, scan.volume.grid.z_mm.max())
+    named = name_level(scan.volume, top, weights=weights).vertebrae_z_mm
     return [
         (
             "T1 to T9" if level < LEVEL_OF["T10"] else "T10 to S1",
-            bool(named) and LEVEL_OF[min(named, key=lambda name: abs(named[name] - centre))] == level,
+            bool(named and LEVEL_OF[min(named, key=lambda name: abs(named[name] - centre))] == level),
         )
         for level, centre in zip(scan.levels, scan.centres_z_mm, strict=True)
     ]

@@ -52,8 +52,8 @@ class Column:
     def named(self, l3_place: int) -> dict[str, float]:
         """The z of each vertebra whose body the survey shows, if L3 is at `l3_place`."""
         low, high = self.survey.z_mm[[0, -1]] + np.array([-1, 1]) * self.half_body_mm(l3_place)
-        bodies = map(self.body_z_mm, l3_place - _NAMES.index("L3") + np.arange(len(_NAMES)))
-        return {name: z_mm for name, z_mm in zip(_NAMES, bodies, strict=True) if low <= z_mm <= high}
+        bodies = {name: self.body_z_mm(place) for place, name in enumerate(_NAMES, l3_place - _NAMES.index("L3"))}
+        return {name: z_mm for name, z_mm in bodies.items() if low <= z_mm <= high}
 
 
 def count_column(stack: Stack, weights: Weights) -> Column:

@@ -25,11 +25,10 @@ def running(operation: np.ufunc, array: np.ndarray, size: int, axis: int = 0) ->
 
 def box_around(mask: np.ndarray) -> tuple[slice, slice]:
     """The rows and columns that hold all of a 2D mask; everything, if it is empty."""
-    rows, columns = mask.any(1), mask.any(0)
-    return (
-        slice(int(rows.argmax()), len(rows) - int(rows[::-1].argmax())),
-        slice(int(columns.argmax()), len(columns) - int(columns[::-1].argmax())),
-    )
+    if not mask.any():
+        return slice(0, mask.shape[0]), slice(0, mask.shape[1])
+    rows, columns = np.flatnonzero(mask.any(1)), np.flatnonzero(mask.any(0))
+    return slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
 
 
 def sample_planes(planes: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ from segcert.tasks.body.level.weights import Weights, load_weights
 
 _SHORTEST_MM = 60
 _NEAR_END_MM = 5  # a vertebra that the scan cuts off is placed by its neighbour, so no better than this
+_LEAST_TO_NAME = 0.7  # the probability of the count
 _ERROR_MM = 3  # how far the finder's vertebrae typically lie from the true ones
 
 
@@ -98,6 +99,7 @@ def name_level(stack: Stack, level: Level, *, weights: Weights | None = None) ->
     if low <= l3_z_mm <= high:
         message += f" To measure there, {CORRECT_IT}."
     flags = (*level.flags, Flag("not_l3", message))
+    vertebra = vertebra if column.probabilities[0] >= _LEAST_TO_NAME else None
     return replace(level, flags=flags, vertebra=vertebra, vertebrae_z_mm=named)
 
 

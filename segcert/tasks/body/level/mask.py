@@ -16,30 +16,28 @@ from segcert.io.sources import blaming
 from segcert.io.volume import Grid, Stack
 from segcert.tasks.body.level.chosen import CORRECT_IT, Level, gap_flags
 from segcert.tasks.body.level.finder import name_level
-from segcert.tasks.body.vertebra_schemes import VERTEBRA_SCHEMES, parse_vertebra_scheme
+from segcert.tasks.body.level.mask_files import NAME_THE_SCHEME, read_l3
 
-_USUAL_SCHEME = "totalsegmentator-v2"
 _L3_FILE = "vertebrae_L3.nii.gz"
 _FRONT_MM = 28  # this much of a vertebra's front is all body; the arch behind it hangs lower
 _TALLEST_BODY_MM, _SHORTEST_BODY_MM = 50, 18
 _LARGEST_BONE_MM = (80, 130, 130)  # tall, deep and wide, with all its processes
 _STRAY = 0.05  # of the largest piece
-_NAME_THE_SCHEME = f"name its numbering with `vertebra_scheme` ({', '.join(VERTEBRA_SCHEMES)})"
 
 
 def level_from_mask(stack: Stack, path: str | os.PathLike[str], scheme: str | None = None) -> Level:
     """The middle of the L3 body in a mask, checked against a count of the scan's vertebrae.
 
     Args:
-        path: a binary mask, a multi-label file, or TotalSegmentator's folder.
+        path: a binary mask, a multi-label file, a file of named segments, or TotalSegmentator's folder.
         scheme: the numbering of a multi-label file, one of `VERTEBRA_SCHEMES`. By default L3 is 29.
     """
     file = Path(path, _L3_FILE) if Path(path).is_dir() else Path(path)
     grid = stack.grid
-    mask, label = _read_l3(file, grid, parse_vertebra_scheme(scheme or _USUAL_SCHEME))
+    mask, label = read_l3(file, grid, scheme)
     order = np.argsort(grid.z_mm)
     with blaming(file):
-        areas = _body_areas(grid.to_display(mask[order]), grid.take(order))
+        areas = _body_areas(grid.to_display(mask[order]), grid.take(order.tolist()))
 
     z_mm = grid.z_mm[order]
     ends = z_mm[0] - grid.lone_step_mm / 2, z_mm[-1] + grid.lone_step_mm / 2
@@ -61,27 +59,9 @@ def level_from_mask(stack: Stack, path: str | os.PathLike[str], scheme: str | No
     if label is not None and level.vertebra != "L3":
         # The same label is L3 in one numbering and T6 in another.
         *others, not_l3 = level.flags
-        advice = f"Label {label} of the mask was taken for L3; if it is not, {_NAME_THE_SCHEME}."
+        advice = f"Label {label} of the mask was taken for L3; if it is not, {NAME_THE_SCHEME}."
         level = replace(level, flags=(*others, replace(not_l3, message=f"{not_l3.message} {advice}")))
     return level
-
-
-def _read_l3(file: Path, grid: Grid, scheme: str) -> tuple[np.ndarray, int | None]:
-    """The voxels of L3, and their label if the numbering chose it."""
-    from segcert.io.labels import read_mask
-
-    labels, label = read_mask(file, grid), VERTEBRA_SCHEMES[scheme]
-    if (mask := labels == label).any():
-        return mask, label
-    mask, highest = labels != 0, labels.max()
-    if highest in (1, 255) and np.array_equal(mask, labels == highest):
-        return mask, None
-    if mask.any():
-        raise InputError(
-            f"{file}: within the scan the mask has no label {label}, which is L3 in {scheme}. "
-            f"If the scan does reach L3, {_NAME_THE_SCHEME}."
-        )
-    raise InputError(f"{file}: within the scan the mask is empty. The scan may not reach L3, or the mask is another's.")
 
 
 def _body_areas(mask: np.ndarray, grid: Grid) -> np.ndarray:
@@ -110,6 +90,6 @@ def _body_areas(mask: np.ndarray, grid: Grid) -> np.ndarray:
     ):
         raise InputError(
             f"what it marks as L3 is more than one vertebra, or is none: it spans {tall_mm:.0f} mm along z. "
-            f"Correct the mask or {_NAME_THE_SCHEME}, or {CORRECT_IT}."
+            f"Correct the mask or {NAME_THE_SCHEME}, or {CORRECT_IT}."
         )
     return areas

@@ -134,6 +134,7 @@ def test_a_given_height_in_the_runner_up_settles_a_doubtful_count():
     scan = six_lumbar_vertebrae()
     levels = [name_level(scan, level_at(scan, z_mm)) for z_mm in (0, 36, 72)]
     assert [serious_codes(level) for level in levels] == [[], [], ["not_l3"]]
+    assert [level.vertebra for level in levels] == ["L3", "L3", None]
     assert [level.vertebrae_z_mm["L3"] for level in levels[:2]] == pytest.approx([0, 36], abs=4)
 
 

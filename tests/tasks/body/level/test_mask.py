@@ -1,10 +1,14 @@
 import numpy as np
 import pytest
+import SimpleITK as sitk
 
 from segcert.errors import InputError
+from segcert.io.dicom.seg import write_seg
+from segcert.io.dicom.series import write_dicom_series
 from segcert.io.nifti import write_nifti
 from segcert.io.volume import Grid, Volume
 from segcert.tasks.body.level import level_from_mask
+from segcert.tasks.body.scan import open_scan
 from segcert.training.phantom_scan_bones import VERTEBRAE_Z_MM
 from tests.tasks.body.level.helpers import phantom, serious_codes
 
@@ -89,6 +93,46 @@ def test_an_arch_that_lies_apart_from_its_body_is_the_same_bone(tmp_path):
     labels = vertebra(29)
     labels[:, 29:33] = 0
     assert level_of(tmp_path, labels).z_mm == 60
+
+
+def slicer_file(tmp_path, names):
+    """Three vertebrae at z = 30, 60 and 90 mm. The label 29 is on the lowest."""
+    image = sitk.GetImageFromArray(vertebra(29, 10) + vertebra(2, 20) + vertebra(3, 30))
+    image.SetSpacing((2, 2, 3))
+    image.SetOrigin(GRID.origins_lps[0].tolist())
+    image = image[5:60, 5:60, :]
+    for number, (name, value) in enumerate(zip(names, (29, 2, 3), strict=True)):
+        for key, text in {"Name": name, "Layer": "0", "LabelValue": str(value)}.items():
+            image.SetMetaData(f"Segment{number}_{key}", text)
+    sitk.WriteImage(image, tmp_path / "a.seg.nrrd")
+    return tmp_path / "a.seg.nrrd"
+
+
+@pytest.mark.parametrize(
+    ("names", "z_mm"),
+    [
+        (("vertebrae_L4", "vertebrae_L3", "vertebrae_L2"), 60),
+        (("L3-L4 disc", "l3 vertebral body", "L3 muscle"), 60),
+        (("Fourth lumbar vertebra", "Third lumbar vertebra", "spleen"), 60),
+        (("Segment_28", "Segment_29", "Segment_30"), 60),
+        (("a", "b", "c"), 30),
+    ],
+)
+def test_segments_go_by_their_names(tmp_path, names, z_mm):
+    assert level_from_mask(SCAN, slicer_file(tmp_path, names)).z_mm == z_mm
+
+
+def test_segments_named_for_other_vertebrae_are_refused(tmp_path):
+    with pytest.raises(InputError, match=r"none of its segments \('T6', 'T5', 'T4'\) is L3"):
+        level_from_mask(SCAN, slicer_file(tmp_path, ("T6", "T5", "T4")))
+
+
+def test_dicom_segmentation(tmp_path):
+    write_dicom_series(SCAN, tmp_path / "ct")
+    stack, labels = open_scan(tmp_path / "ct"), vertebra(1, 10) + vertebra(2, 20)
+    names = ("other", "L4 vertebra", "L3 vertebra")
+    write_seg(tmp_path / "seg.dcm", stack, range(40), labels, labels == 1, names)
+    assert level_from_mask(stack, tmp_path / "seg.dcm").z_mm == 60
 
 
 def test_folder(tmp_path):
