@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from segcert.cli.spelling import printable
+
 if TYPE_CHECKING:
     from segcert.tasks.body.listing import InspectedCase
 
@@ -30,7 +32,7 @@ def inspect(
     usable = sum(case.error is None for case in found.cases)
     lines.append(f"{len(found.cases)} case(s), {usable} with a stack to use.")
     for line in lines:
-        typer.echo("".join(char if char.isprintable() else "?" for char in line))
+        typer.echo(printable(line))
     if usable < len(found.cases):
         raise typer.Exit(1 if usable else 2)
 

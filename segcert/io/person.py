@@ -43,10 +43,11 @@ class Person:
         )
 
     def contradicts(self, other: Person) -> bool:
-        """Whether the two cannot be one patient. What either leaves out contradicts nothing."""
+        """Whether the two cannot be one patient on one day. What either leaves out contradicts nothing."""
         names = [re.sub(r"[\W_]", "", (person.name or "").casefold()) for person in (self, other)]
         pairs = (names, (self.birth_date, other.birth_date), (self.sex, other.sex))
-        return any(mine and theirs and mine != theirs for mine, theirs in pairs)
+        ages_differ = self.age_years and other.age_years and abs(self.age_years - other.age_years) > 1
+        return bool(ages_differ) or any(mine and theirs and mine != theirs for mine, theirs in pairs)
 
     def completed_by(self, other: Person) -> Person:
         """With what only `other` says, since the series of a study need not all say the same."""

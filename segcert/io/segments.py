@@ -20,6 +20,9 @@ from segcert.io.sources import Source, blaming
 from segcert.io.volume import Grid
 from segcert.io.voxel_match import VoxelMatch, match_voxels, require_all
 
+# Frames are matched by position alone. A depth of 1 mm would mark a 2D file that has lost its z.
+_FRAME_DEPTH_MM = 2.0
+
 
 class Segment(NamedTuple):
     """A segment's voxels hold `value` in its `layer`. `meaning` is that of its code, if it has one."""
@@ -135,7 +138,7 @@ class _DicomSegments(SegmentFile):
             row_mm, column_mm = self._per_frame("PixelMeasuresSequence", "PixelSpacing", same=True)
             origins = self._per_frame("PlanePositionSequence", "ImagePositionPatient")
             check_size((1, dataset.Rows, dataset.Columns))
-            self.grid = Grid(dataset.Rows, dataset.Columns, down * row_mm, across * column_mm, origins, 2.0)
+            self.grid = Grid(dataset.Rows, dataset.Columns, down * row_mm, across * column_mm, origins, _FRAME_DEPTH_MM)
             self._numbers = (
                 None
                 if self._is_label_map
@@ -152,7 +155,7 @@ class _DicomSegments(SegmentFile):
             for frame in range(self.grid.shape[0]):
                 if self._numbers is None or self._numbers[frame] == segment.value:
                     match = self._match(frame, grid)
-                    for index in np.flatnonzero(match.covered):
+                    for index in np.flatnonzero(match.covered).tolist():
                         with blaming(self.source):
                             match.paste(self._frame(frame, segment).T[..., None], index, mask[index])
             yield mask

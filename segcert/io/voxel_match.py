@@ -27,7 +27,7 @@ class VoxelMatch(NamedTuple):
     def cut(self, values: np.ndarray) -> np.ndarray:
         """The file's `values`, given in its own axis order, in the shape of `grid`; 0 where it has nothing."""
         cut = np.zeros(self.grid.shape, values.dtype)
-        for index in np.flatnonzero(self.covered):
+        for index in np.flatnonzero(self.covered).tolist():
             self.paste(values, index, cut[index])
         return cut
 

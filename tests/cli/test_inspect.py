@@ -1,6 +1,7 @@
 from pydicom import uid
 
 from segcert.cli import main
+from segcert.tasks.body.listing import inspect
 from tests.io.helpers import as_nifti, make_scan, save, slices_of
 
 
@@ -27,3 +28,13 @@ def test_exit_status(tmp_path, capsys):
     as_nifti(make_scan()).to_filename(tmp_path / "ct.nii")
     assert main(["inspect", tmp_path]) == 1
     assert "2 case(s), 1 with a stack to use." in capsys.readouterr().out
+
+
+def test_the_listing_in_python_and_what_was_not_read(tmp_path, capsys):
+    save(slices_of(make_scan(series_number=2)), tmp_path / "p1")
+    (tmp_path / "p2.7z").write_bytes(b"7z")
+    found = inspect([tmp_path])
+    assert [(stack.id, stack.chosen) for stack in found.cases[0].stacks] == [("2", True)]
+    assert list(found.unread) == [str(tmp_path / "p2.7z")]
+    assert main(["inspect", tmp_path]) == 0 and "p2.7z" in capsys.readouterr().out
+    assert "1.2.3.4" not in inspect([tmp_path], series="1.2.3.4").cases[0].error

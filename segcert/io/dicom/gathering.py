@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from segcert.io.dicom.headers import Header, HeaderReader, Series
-from segcert.io.dicom.identity import is_one_sweep, kind_of, separate_scans, view_of
+from segcert.io.dicom.likeness import is_one_sweep, kind_of, separate_scans, view_of
 from segcert.io.dicom.splitting import group_by
 from segcert.io.person import Person
 from segcert.io.sources import Source

@@ -13,7 +13,7 @@ import numpy as np
 
 from segcert.io.dicom.dictionary import CT_CLASSES
 from segcert.io.dicom.headers import Frame
-from segcert.io.dicom.identity import is_one_sweep
+from segcert.io.dicom.likeness import is_one_sweep
 
 SAME_POSITION_MM = 0.05
 _SAME_COSINE = 2e-3

@@ -27,6 +27,12 @@ def test_uids_of_each_files_own(tmp_path, keywords, own, count):
     assert_same_anatomy(read_scan(tmp_path), scan)
 
 
+def test_slices_that_are_all_number_one_in_folders_of_their_own(tmp_path):
+    for number, item in enumerate(slices_of(make_scan(), InstanceNumber=1)):
+        save([item], tmp_path / str(number))
+    assert_same_anatomy(read_scan(tmp_path), make_scan())
+
+
 def test_a_torn_study_keeps_its_series_and_visits_apart(tmp_path):
     scout = slices_of(make_scan(1, series_number=1, pixel_mm=20), ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"])
     soft, later = make_scan(series_number=3, seed=1), make_scan(seed=2, study_date="2021-05-05")
@@ -56,6 +62,7 @@ def test_lone_slices_of_anonymous_patients_are_no_series(tmp_path, numbered):
         ({}, {}, "b"),
         ({"first_z": 300}, {}, "b"),
         ({"first_z": 300}, {"SeriesInstanceUID": "1.3", "FrameOfReferenceUID": "1.4"}, "b"),
+        ({"series_number": 7, "pixel_mm": 8}, {}, "b"),
         ({"first_z": 106, "pixel_mm": 8}, {}, "a"),
     ],
     ids=str,

@@ -53,6 +53,9 @@ def separate_scans(headers: Sequence[Header]) -> list[list[Header]]:
 
     The files of a folder stay together as long as they share a view. Copies of a series are no clash.
     """
+    slices = [frame for header in headers for frame in header.frames[:1] if _is_slice(frame)]
+    if len({frame.instance for frame in slices}) == 1 and is_one_sweep(slices):
+        return [list(headers)]  # Every slice was given one number.
     batches: dict[Hashable, list[Header]] = {}
     for header in headers:
         view = view_of(header.frames[0]) if header.frames and _is_slice(header.frames[0]) else None
@@ -99,6 +102,12 @@ def _claim(frame: Frame) -> Hashable:
 
 
 def _clash(known: dict[Hashable, Frame], images: dict[Hashable, Frame]) -> bool:
+    if len(images) > 1:
+        # The slices of one series do not lie in two folders with two views.
+        mine = next(iter(images.values()))
+        kin = [frame for frame in known.values() if frame.series.uid == mine.series.uid]
+        if len(kin) > 1 and mine.series.uid and not any(_near(frame, mine) for frame in kin):
+            return True
     if not (both := [claim for claim in images if claim in known]):
         return False
     one, other = known[both[len(both) // 2]], images[both[len(both) // 2]]
@@ -110,12 +119,17 @@ def _clash(known: dict[Hashable, Frame], images: dict[Hashable, Frame]) -> bool:
     return view_of(one) != view_of(other) or _pixels_differ(one, other)
 
 
-def _pixels_differ(*frames: Frame) -> bool:
+def _near(one: Frame, other: Frame) -> bool:
+    return one.source.folder == other.source.folder or view_of(one) == view_of(other)
+
+
+def _pixels_differ(one: Frame, other: Frame) -> bool:
+    frames = one, other
     if any(frame.pixels.lossy or frame.pixels.syntax in MAY_BE_LOSSY for frame in frames):
         return False
     try:
         for frame in frames:
             check_file(frame)
-        return not np.array_equal(*(next(read_frames([frame])) for frame in frames))
+        return not np.array_equal(next(read_frames([one])), next(read_frames([other])))
     except Exception:  # The damage is reported when the case is opened.
         return False
