@@ -9,8 +9,8 @@ from segcert.models.metadata import read_metadata
 from segcert.models.model_files import ModelFiles
 from segcert.models.network import TissueNet
 from segcert.models.runner import Runner
+from segcert.models.state_dict import read_weights
 from segcert.models.tissue_runner import TissueRunner
-from segcert.models.weights import read_weights
 
 TISSUE_NET = "segcert.models.TissueNet"
 _TISSUE_NET_OF_VERSION_1 = "segcert.inference.network.TissueNet"

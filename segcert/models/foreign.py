@@ -21,10 +21,11 @@ from segcert.models.views import View, is_axial, stored_order
 from segcert.models.way_back import WayBack
 from segcert.models.windows import WindowedScores, can_stream
 
+# A voxel this many times as long along one axis was taken in slices across that axis.
+_THICK_SLICE = 1.8
 _CLEANED = Flag(
     "labels_cleaned",
     "The bundle's postprocessing changed some of the network's labels. The maps show those voxels as uncertain.",
-    serious=False,
 )
 
 
@@ -70,6 +71,11 @@ class ForeignRunner(Runner):
         grid, as_loaded = scans[0].grid, self._model.as_loaded
         if as_loaded:
             pixel_mm, columns_first = pixel_size_mm(grid), grid.file_axes.index(2) < grid.file_axes.index(1)
+            if min(grid.shape[1:]) == 1 or max(pixel_mm) > _THICK_SLICE * max(min(pixel_mm), grid.step_mm):
+                raise InputError(
+                    "The image was not taken in axial slices, and the 2D bundle does not say which planes it needs. "
+                    "Give its config a SliceInferer with the spatial_dim to cut along."
+                )
             affine = affine_ras(replace(grid.take([0]), file_axes=(2, 1, 0) if columns_first else (1, 2, 0)))
         else:
             pixel_mm, columns_first = grid.display_spacing_mm, True
@@ -121,7 +127,7 @@ class ForeignRunner(Runner):
         image = prepared.image.to(device)
         inferer, windows = self._model.inferer(image), None
         if can_stream(inferer):
-            raw = windows = WindowedScores(image, self._network, inferer, way.axis)
+            raw = windows = WindowedScores(image, self._network, inferer, way.axis, self._meaning.outputs)
         else:
             raw = self._infer(image).unbind(1 + way.axis).__getitem__
         recent: dict[int, torch.Tensor] = {}

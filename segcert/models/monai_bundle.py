@@ -22,8 +22,8 @@ from segcert.models.model_files import ModelFiles
 from segcert.models.outputs import first_convolution, meaning_of, try_network
 from segcert.models.postprocessing import read_postprocessing
 from segcert.models.preprocessing import Preprocessing
+from segcert.models.state_dict import read_weights
 from segcert.models.trust import first_untrusted
-from segcert.models.weights import read_weights
 
 
 def load_monai_bundle(

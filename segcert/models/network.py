@@ -13,6 +13,8 @@ PATCH_SIZE = 7
 _WINDOWS_HU = ((-175.0, 275.0), (-140.0, 60.0))
 _CONTEXT_CHANNELS = 16
 _HEAD_CHANNELS = 32
+# On a CPU the head takes half the time in strips whose layers stay in the cache.
+_STRIP_PIXELS = 8192
 
 
 class TissueNet(nn.Module):
@@ -57,8 +59,15 @@ class TissueNet(nn.Module):
     def refine(self, features: torch.Tensor, hu: torch.Tensor) -> torch.Tensor:
         """The head alone, so that images of different sizes can share a batch in the U-Net."""
         context = functional.interpolate(features, size=hu.shape[-2:], mode="bilinear")
-        detail = self.detail(_windows(functional.pad(hu, [PATCH_SIZE // 2] * 4, mode="replicate")))
-        return self._decide(context.movedim(1, -1), detail.movedim(1, -1)).movedim(-1, 1) / self.temperature
+        padded = _windows(functional.pad(hu, [PATCH_SIZE // 2] * 4, mode="replicate"))
+        padded = padded.contiguous(memory_format=torch.channels_last)
+        logits = context.new_empty(len(hu), self.shortcut.out_features, *hu.shape[-2:])
+        rows = max(_STRIP_PIXELS // hu.shape[-1], 1) if hu.is_cpu else hu.shape[-2]
+        for top in range(0, hu.shape[-2], rows):
+            detail = self.detail(padded[:, :, top : top + rows + PATCH_SIZE - 1])
+            strip = self._decide(context[:, :, top : top + rows].movedim(1, -1), detail.movedim(1, -1))
+            logits[:, :, top : top + rows] = strip.movedim(-1, 1)
+        return logits.div_(self.temperature)
 
     def at_points(self, coarse: torch.Tensor, patches: torch.Tensor, points: torch.Tensor) -> torch.Tensor:
         """What `forward` gives before the temperature, at some pixels only, which makes training much cheaper.

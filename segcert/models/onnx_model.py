@@ -52,7 +52,7 @@ class OnnxRunner(ForeignRunner):
         if device.type == "cuda" and _CUDA not in self._session.get_providers():
             message = f"ONNX Runtime cannot use {device}, so the network ran on the CPU. Install onnxruntime-gpu."
             logger.warning(message)
-            self._flags = (Flag("onnx_on_cpu", message, serious=False),)
+            self._flags = (Flag("onnx_on_cpu", message),)
 
     def _forward(self, window: torch.Tensor) -> torch.Tensor:
         try:

@@ -57,6 +57,10 @@ class Prepared:
     def interpolates(self) -> bool:
         return any(move.interpolates for move in self.moves)
 
+    @property
+    def crops(self) -> bool:
+        return any("Crop" in type(move.step).__name__ for move in self.moves)
+
     def undo(self, values: torch.Tensor, *, nearest: bool, single_precision: bool = False) -> torch.Tensor:
         """What MONAI's `Invertd` does, without the intensity steps. What was cropped away comes back as 0."""
         for move in reversed(self.moves):

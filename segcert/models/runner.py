@@ -80,11 +80,3 @@ def class_names_for(given: Sequence[str] | None, classes: int) -> tuple[str, ...
     if len(given) != classes:
         raise InputError(f"The model has {classes} classes, background included, but {len(given)} class names.")
     return tuple(given)
-
-
-def TissueRunner(network, device):  # type: ignore[no-untyped-def]
-    """For the trainer, until it calls `Segmenter`."""
-    import importlib
-
-    runner = importlib.import_module("segcert.models.tissue_runner").TissueRunner(network.to(device))
-    return lambda hu, spacing_mm: runner._probabilities(hu.to(device), spacing_mm[1:]).cpu()

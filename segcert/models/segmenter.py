@@ -48,6 +48,7 @@ class Segmenter:
         class_names: background first.
         input_channels: how many images of a patient the model takes.
         overlapping: whether each class after the background is a yes or no of its own.
+        paint: the label that each overlapping class writes, later ones on top; None for 1, 2, 3...
         task: `body_composition` or `structures`, if the model's description names one.
         area_ranges: for each class, the probability from which a voxel could be it, if the model has been calibrated.
 
@@ -78,8 +79,7 @@ class Segmenter:
             self._runner = _file_runner(files, self.device, trust_model)
         runner = self._runner
         self.class_names, self.task, self.area_ranges = runner.class_names, runner.task, runner.area_ranges
-        self.input_channels, self.overlapping = runner.input_channels, runner.overlapping
-        self.context_mm = 0.0
+        self.input_channels, self.overlapping, self.paint = runner.input_channels, runner.overlapping, runner.paint
 
     def summarise(self, scan: Stack | Sequence[Stack], indices: range, tta: bool = False) -> Iterator[Slab]:
         """The maps of the slices at `indices`, in order and a few at a time. Only they leave the device."""
@@ -148,7 +148,7 @@ class Segmenter:
             message = f"{device} ran out of memory, so the model went on "
             message += "one slice at a time." if size > 1 else "on the CPU."
             logger.warning(message)
-            flags = (Flag("out_of_memory", message, serious=False),)
+            flags = (Flag("out_of_memory", message),)
             size, device = 1, device if size > 1 else torch.device("cpu")
             torch.cuda.empty_cache()
 

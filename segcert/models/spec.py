@@ -76,10 +76,9 @@ class ModelSpec:
         for field in fields(self):
             if (given := getattr(self, field.name)) is None:
                 continue
+            kind: Any = field.type
             try:
-                value = TypeAdapter(field.type).validate_python(
-                    given.tolist() if isinstance(given, np.ndarray) else given
-                )
+                value = TypeAdapter(kind).validate_python(given.tolist() if isinstance(given, np.ndarray) else given)
             except ValidationError:
                 raise InputError(f"{field.name} is {given!r}, but must be {_WANTED[field.name]}.") from None
             object.__setattr__(self, field.name, value)

@@ -47,7 +47,7 @@ class TissueRunner(Runner):
         crops = [_working(image[box], pixel_mm) for image, box in zip(hu, boxes, strict=True)]
         features = self._network.context(torch.cat([coarse_view(crop) for crop in crops]))
         for index, (crop, (rows, columns)) in enumerate(zip(crops, boxes, strict=True)):
-            found = self._network.refine(features[index : index + 1], crop)[0].contiguous().softmax(0)
+            found = self._network.refine(features[index : index + 1], crop)[0].softmax(0)
             target = probabilities[:, index, rows, columns]
             target.copy_(resize(found, target.shape[1:], "bilinear"))
         return probabilities

@@ -35,8 +35,9 @@ class WayBack:
         if self._linear:
             noise = torch.rand(shape, generator=torch.Generator().manual_seed(0))
             fields += [torch.ones(()).expand(shape), noise]
-        # Which of two equally near voxels MONAI takes depends on its rounding, so `nearest` keeps its precision.
-        self._fields = take(prepared.undo(torch.stack(fields), nearest=nearest, single_precision=self._linear))
+        # MONAI's rounding decides between two equally near voxels and at the edge of a crop, but nowhere else.
+        cheaply = self._linear and not prepared.crops
+        self._fields = take(prepared.undo(torch.stack(fields), nearest=nearest, single_precision=cheaply))
         self._spans = [_span(*self._positions(self._fields[:, index])) for index in range(self._fields.shape[1])]
         self.axis = min(range(3), key=lambda axis: (self._thickness(axis), -shape[axis]))
         self.planes = [self._planes(span) for span in self._spans]

@@ -12,6 +12,8 @@ from monai.utils import ensure_tuple_rep, fall_back_tuple
 from torch.nn import functional
 
 Network = Callable[[torch.Tensor], torch.Tensor]
+# 4 GiB. Where one layer of windows has more scores than this, it is run again for the planes that did not fit.
+MOST_SCORES = 1 << 30
 _STREAMED = (inferers.SlidingWindowInferer, inferers.SlidingWindowInfererAdapt, inferers.SliceInferer)
 
 
@@ -25,7 +27,7 @@ class WindowedScores:
     `needed` is the planes that may still be asked for. It may only shrink.
     """
 
-    def __init__(self, image: torch.Tensor, network: Network, inferer: Any, axis: int) -> None:
+    def __init__(self, image: torch.Tensor, network: Network, inferer: Any, axis: int, channels: int) -> None:
         size, self._network = inferer.roi_size, network
         if isinstance(inferer, inferers.SliceInferer):
             size = list(inferer.orig_roi_size)
@@ -48,21 +50,26 @@ class WindowedScores:
             [slice(extra // 2, extra // 2 + n) for extra, n in zip(spare, shape, strict=True)]
         )
         self._sums: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
+        self._added: dict[range, set[int]] = defaultdict(set)
+        self._most_planes = max(MOST_SCORES // (channels * image.select(1 + axis, 0)[0].numel()), 1)
         self.needed = range(shape[axis])
 
     def __call__(self, index: int) -> torch.Tensor:
         self._sums = {plane: sums for plane, sums in self._sums.items() if plane in self.needed}
-        for layer in [layer for layer in self._layers if index + self._offset in layer]:
-            for window in self._layers.pop(layer):
-                self._add(layer, window)
+        for layer, windows in self._layers.items():
+            if index + self._offset in layer and index not in self._added[layer]:
+                near = {plane for plane in self.needed if abs(plane - index) < self._most_planes} - self._added[layer]
+                for window in windows:
+                    self._add(window, near)
+                self._added[layer] |= near
         total, weight = self._sums[index]
         return total[self._unpadded] / weight[self._unpadded]
 
-    def _add(self, layer: range, window: tuple[slice, ...]) -> None:
+    def _add(self, window: tuple[slice, ...], wanted: set[int]) -> None:
         scores = self._network(self._image[(None, slice(None), *window)])[0]
         planes = zip(scores.unbind(1 + self._axis), self._weights.unbind(self._axis), strict=True)
-        for index, (plane, weight) in enumerate(planes, layer.start - self._offset):
-            if index not in self.needed:
+        for index, (plane, weight) in enumerate(planes, window[self._axis].start - self._offset):
+            if index not in wanted:
                 continue
             if index not in self._sums:
                 shape = self._image.select(1 + self._axis, 0).shape[1:]

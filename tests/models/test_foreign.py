@@ -5,7 +5,7 @@ import pytest
 import torch
 from monai.networks.nets import UNet
 
-from segcert import InputError, ModelSpec, Segmenter
+from segcert import Grid, InputError, ModelSpec, Segmenter, Volume
 from tests.models.helpers import block_scan, threshold_net, volume_of
 
 
@@ -88,3 +88,40 @@ def test_one_sigmoid_channel_must_be_declared():
 def test_a_network_that_does_not_fit_its_spec_is_refused(network, options, message):
     with pytest.raises(InputError, match=message):
         Segmenter(network, spec=ModelSpec(**options))
+
+
+@pytest.mark.parametrize("dims", [2, 3])
+def test_any_modality_in_any_plane_with_several_channels(dims):
+    coronal = Grid(12, 16, np.array([0, 0, -1.0]), np.array([1.0, 0, 0]), np.outer(np.arange(5), [0, 2.0, 0]))
+    first, second = np.random.default_rng(0).uniform(-9000, -2000, (2, *coronal.shape))
+    network = (torch.nn.Conv2d if dims == 2 else torch.nn.Conv3d)(2, 2, 1, bias=False)
+    network.weight.data = torch.eye(2).reshape(network.weight.shape)
+    segmenter = Segmenter(network, spec=ModelSpec(size=[16] * dims))
+    slabs = list(segmenter.summarise([Volume(first, coronal), Volume(second, coronal)], range(1, 4)))
+    np.testing.assert_array_equal(slabs[0].summary.labels, (second > first)[1:4])
+    np.testing.assert_array_equal(slabs[0].image, first[1:4])
+
+
+def test_a_3d_network_never_reaches_over_a_gap():
+    network = torch.nn.Conv3d(1, 1, (3, 1, 1), padding=(1, 0, 0))
+    network.weight.data.fill_(1)
+    network.bias.data.fill_(-1)
+    scan = volume_of(np.zeros((12, 4, 4)))
+    scan.voxels[[3, 10]] = 9
+    found = Segmenter(network, spec=ModelSpec(size=(8, 4, 4))).predict(scan.read([0, 1, 2, 3, 8, 9, 10, 11]))
+    assert found.labels[:, 0, 0].tolist() == [0, 0, 1, 1, 0, 1, 1, 1]
+
+
+def test_overlapping_channels_keep_their_own_probabilities():
+    network = torch.nn.Conv2d(1, 2, 1)
+    network.weight.data.fill_(0.01)
+    network.bias.data = torch.tensor([1.0, -2.0])
+    spec = ModelSpec(overlapping=True, class_names=["organ", "lesion"])
+    found = Segmenter(network, spec=spec).predict(volume_of([[-900, 0, 900]]))
+    assert (found.class_names, found.labels.ravel().tolist()) == (("background", "organ", "lesion"), [0, 1, 2])
+    assert found.probabilities[1:, 0, 0, 1] == pytest.approx([0.73106, 0.11920], abs=1e-4)
+
+
+def test_a_network_that_gives_nan_is_named():
+    with pytest.raises(InputError, match="output holds NaN"):
+        Segmenter(threshold_net(2, 0, float("nan"))).predict(block_scan())

@@ -93,6 +93,7 @@ def test_areas_on_the_real_series(segmenter, real_series):
     ("scan", "message"),
     [
         (volume_of(np.full((8, 8), np.nan)), "NaN"),
+        (np.zeros((1, 8, 8)), r"ndarray.*Volume\(array, Grid.axial"),
         (volume_of(np.zeros((64, 64)), (1, 100, 100)), "pixel size"),
         (
             Volume(np.zeros((1, 8, 8)), Grid(8, 8, np.array([0, 0, -1.0]), np.array([1.0, 0, 0]), np.zeros((1, 3)))),
