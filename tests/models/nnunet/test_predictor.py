@@ -1,5 +1,6 @@
 """segcert's labels against those that nnU-Net itself writes."""
 
+import nibabel as nib
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -7,10 +8,12 @@ import torch
 from scipy import special
 from scipy.spatial.transform import Rotation
 
+import segcert
 from segcert import Grid, InputError, Segmenter, Volume
 from segcert.certainty.dice import pair_sizes, pairwise_dice
 from segcert.io.geometry import to_file_order
 from segcert.io.images import open_image
+from segcert.io.volume import ScanInfo
 from tests.models.nnunet.helpers import (
     LABELS,
     REGIONS,
@@ -195,3 +198,25 @@ def test_an_image_that_does_not_suit_the_model_is_refused(options, spacing_mm, m
     segmenter = Segmenter(write_model(tmp_path / "model", **options), device="cpu")
     with pytest.raises(InputError, match=message):
         segmenter.predict(Volume(np.full((8, 16, 16), -5, np.int16), Grid.axial((8, 16, 16), spacing_mm)))
+
+
+def test_predict_writes_nnunets_labels_for_a_folder_of_channels(tmp_path):
+    model = write_model(tmp_path / "model", channels=2, folds=2, dataset=REGIONS, reader="NibabelIOWithReorient")
+    (tmp_path / "in").mkdir()
+    images = [write_image(tmp_path / "in" / f"knee_000{n}.nii.gz", seed=n, **SAGITTAL, **MARGIN) for n in range(2)]
+    (result,) = segcert.predict([tmp_path / "in"], tmp_path / "out", model=model, workers=0, device="cpu")
+    written = nib.load(tmp_path / "out" / "knee" / "labels.nii.gz")
+    assert_same_structures(np.asarray(written.dataobj), nnunet_labels(model, images))
+    np.testing.assert_allclose(written.affine, nib.load(images[0]).affine, atol=1e-4)
+    assert list(result.class_names) == list(REGIONS["labels"])
+    assert (tmp_path / "out" / "knee" / "mutual_information.nii.gz").is_file()
+
+
+@pytest.mark.parametrize(
+    ("options", "flagged"),
+    [({"mirror": (0, 1)}, True), ({"mirror": (0, 1, 2)}, False), ({"reader": "NibabelIOWithReorient"}, False)],
+)
+def test_dicom_is_flagged_if_the_converter_of_the_training_files_matters(options, flagged, tmp_path):
+    scan = Volume(np.ones((8, 16, 12), np.int16), Grid.axial((8, 16, 12), (3, 2, 2)), ScanInfo(series_uid="1.2"))
+    slab = next(Segmenter(write_model(tmp_path / "model", **options), device="cpu").summarise(scan, range(8)))
+    assert [flag.code for flag in slab.flags] == ["axis_order_assumed"] * flagged
