@@ -76,14 +76,19 @@ def save_overlay(
         panel: draws only "ct", "tissues", "borders", "entropy-borders", "mcc" or "entropy".
         title: goes in the caption. By default the picture holds no name.
     """
-    from segcert.certainty.borders import borders_of
+    from segcert.certainty.borders import BORDER_REACH_SLICES, borders_of
     from segcert.certainty.summary import summarise
 
     style, scan = OverlayStyle(window, zoom, centre, panel), prediction.scan
     index = fullest_slice(prediction.labels) if z is None else scan.grid.index_at(z)
-    summary = summarise(prediction.probabilities[:, [index]], dim=0, detail=True)
-    grid, classes = scan.grid.take([index]), len(prediction.class_names)
-    found = borders_of(summary, classes, split=split, threshold=threshold, spacing=voxel_size_mm(grid))
+    # Borders are found in three dimensions, within the evenly spaced slices around the one shown.
+    run = next(run for run in scan.grid.even_runs() if index in run)
+    near = range(max(index - BORDER_REACH_SLICES, run.start), min(index + BORDER_REACH_SLICES + 1, run.stop))
+    grid, part = scan.grid.take(near), slice(near.start, near.stop)
+    summary = summarise(prediction.probabilities[:, part], dim=0, detail=True)
+    found = borders_of(
+        summary, len(prediction.class_names), split=split, threshold=threshold, spacing=voxel_size_mm(grid)
+    )
     maps = Maps(
         grid=grid,
         labels=summary.labels,
@@ -92,10 +97,10 @@ def save_overlay(
         borders=found.mask,
         class_names=prediction.class_names,
         threshold=found.threshold,
-        image=scan.voxels[[index]],
+        image=scan.voxels[part],
         doubt=found.doubt,
     )
-    draw_overlay(maps, path, title=title, style=style)
+    draw_overlay(maps, path, index=near.index(index), title=title, style=style)
 
 
 def draw_overlay(
