@@ -41,6 +41,9 @@ def evaluate(
         str, Option(help="The voxels that count for accuracy and certainty: body (all, without a CT), foreground, all.")
     ] = "body",
     check_numbering: Annotated[bool, Option(help="Refuse masks that plainly number the classes differently.")] = True,
+    pseudonyms: Annotated[
+        Path | None, Option(metavar="KEY", help="The predictions' key, for masks that have the scans' original names.")
+    ] = None,
     config: Annotated[Path | None, Option(help="A YAML file of options.", callback=use_config, is_eager=True)] = None,
 ) -> None:
     """Score predictions against references that may themselves be uncertain, and score MCC beside other measures."""
@@ -60,6 +63,7 @@ def evaluate(
             group_mm=group_mm,
             region=region,
             check_numbering=check_numbering,
+            pseudonyms=pseudonyms,
             progress=lambda done, total: bar.update(task, completed=done, total=total),
         )
     _print_accuracy(evaluation)

@@ -12,7 +12,8 @@ from segcert.evaluation.named_files import NamedFiles
 from segcert.evaluation.numbering import NumberingCheck
 from segcert.evaluation.voxel_scores import ImageScoring, VoxelScores
 from segcert.result import load_result
-from segcert.study.key import original_names
+from segcert.study.key import Key
+from segcert.study.register import Register
 
 _MOST_PROBLEMS_SHOWN = 5
 _WITHHELD = "The reason was shown when it was scored, and is not kept here, as it may name a patient."
@@ -22,6 +23,7 @@ def score_cases(
     cases: Sequence[Path],
     references: Sequence[Path],
     options: ImageScoring,
+    key_file: Path | None,
     progress: Callable[[int, int], None] | None,
 ) -> tuple[Evaluation, list[str]]:
     """Scores each case against its file in each of `references`, which are raters if there are several.
@@ -29,8 +31,11 @@ def score_cases(
     Gives the evaluation, which may be passed on, and its problems in full, with the files' paths.
     """
     study = cases[0].absolute().parent
-    originals = original_names(study)
-    names = {case.name: originals.get(case.name, case.name) for case in cases}
+    key = Key(study, key_file)
+    names = {case.name: key.get(case.name, "original_name") or case.name for case in cases}
+    # The references of a study that hides identities may well be named after its patients.
+    is_private = any(entry.is_coded or entry.is_private for entry in Register.stored(study).cases.values())
+    is_private |= bool(key.rows)
     scorer = _CaseScorer(references, names, options)
     folders = [study, *(files.path for files in scorer.folders)]
     problems, kept = [], []
@@ -40,16 +45,17 @@ def score_cases(
         except InputError as error:
             problems.append(f"{case.name}: {error}")
             # A failed case's own error names its scan.
-            cause = _WITHHELD if names[case.name] != case.name else str(error).partition("\n")[0]
+            cause = _WITHHELD if is_private else str(error).partition("\n")[0]
             kept.append(f"{case.name}: {_relative(cause, folders)}")
         if progress:
             progress(done, len(cases))
     notes = [note for check in scorer.checks for note in check.finish()] + scorer.notes
 
-    coded = any(case != original for case, original in names.items())
     for file in (file for files in scorer.folders for file in files.unpaired):
         problems.append(f"{file}: no predicted case has its name.")
-        kept.append("A reference has no predicted case of its name." if coded else _relative(problems[-1], folders))
+        kept.append(
+            "A reference has no predicted case of its name." if is_private else _relative(problems[-1], folders)
+        )
     if scorer.scores is None or not scorer.scores.cases:
         more = len(problems) - _MOST_PROBLEMS_SHOWN
         listed = "\n".join(problems[:_MOST_PROBLEMS_SHOWN]) + f"\n... and {more} more." * (more > 0)

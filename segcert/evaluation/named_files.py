@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from segcert.errors import InputError
-from segcert.io.labels import LABEL_SUFFIXES
+from segcert.io.labels import LABEL_SUFFIXES, is_mask_file
 from segcert.io.naming import file_stem
 
 _LABEL_FOLDERS = ("labels", "labelstr", "labelsts", "masks")
@@ -50,12 +50,12 @@ class NamedFiles:
 
 def _list_files(folder: Path) -> tuple[Path, list[Path]]:
     root = next((inner for inner in sorted(folder.iterdir()) if inner.name.lower() in _LABEL_FOLDERS), folder)
-    files = (file for file in root.rglob("*") if file.name.lower().endswith(LABEL_SUFFIXES) and file.is_file())
+    files = (file for file in root.rglob("*") if file.is_file() and is_mask_file(file))
     return root, sorted(file for file in files if not any(p.startswith(".") for p in file.relative_to(root).parts))
 
 
 def _is_marked(file: Path) -> bool:
-    return file.suffix.lower() == ".tag" or bool(_MARK.search(file_stem(file.name)))
+    return file.suffix.lower() in (".tag", ".dcm") or bool(_MARK.search(file_stem(file.name)))
 
 
 def _names(relative: Path) -> list[str]:
@@ -63,4 +63,6 @@ def _names(relative: Path) -> list[str]:
     *folders, name = (part.casefold() for part in relative.parts)
     stem = file_stem(name)
     bare = file_stem(_MARK.sub("", stem))
-    return ["_".join(filter(None, [*folders, bare])), stem, bare or "".join(folders[-1:])]
+    names = ["_".join(filter(None, [*folders, bare])), stem, bare or "".join(folders[-1:])]
+    # An archive names a DICOM Segmentation as it likes, so its folders count.
+    return names if name.endswith(LABEL_SUFFIXES) else [*names, *reversed(folders)]

@@ -12,6 +12,7 @@ from segcert.errors import InputError
 from segcert.io.labels import read_mask
 from segcert.io.volume import Grid
 from segcert.tasks.body.schemes import parse_scheme, read_classes, read_labels
+from segcert.tasks.body.segment_names import read_by_names
 from segcert.tasks.body.tissues import TISSUE_NAMES
 
 
@@ -22,10 +23,8 @@ def read_reference(path: Path, grid: Grid, class_names: Sequence[str], scheme: s
         except InputError as error:
             raise InputError(str(error).replace("`label_scheme`", "`scheme`")) from error
     elif label_of := _by_class_names(scheme, class_names):
-        values = read_mask(path, grid)
-        if strays := sorted(set(np.unique(values).tolist()) - set(label_of)):
-            raise InputError(f"{path}: it holds {strays[:8]}, which `scheme` lacks. Give them to a class.")
-        labels = np.array([label_of.get(value, 0) for value in range(values.max() + 1)], np.int32)[values]
+        named = read_by_names(path, grid, class_names, numbering_is_known=True)
+        labels = _renumbered(path, grid, label_of) if named is None else named
     else:
         labels = _class_of_tissue(class_names)[read_labels(path, grid, scheme)]
         if labels.max() >= len(class_names):
@@ -41,6 +40,13 @@ def classes_in_scheme(class_names: Sequence[str], scheme: str | None) -> list[in
         return sorted({0, *label_of.values()})
     found = _class_of_tissue(class_names)[list(parse_scheme(scheme).values())]
     return sorted({0, *(int(label) for label in found if label < len(class_names))})
+
+
+def _renumbered(path: Path, grid: Grid, label_of: dict[int, int]) -> np.ndarray:
+    values = read_mask(path, grid)
+    if strays := sorted(set(np.unique(values).tolist()) - set(label_of)):
+        raise InputError(f"{path}: it holds {strays[:8]}, which `scheme` lacks. Give them to a class.")
+    return np.array([label_of.get(value, 0) for value in range(int(values.max()) + 1)], np.int32)[values]
 
 
 def _by_class_names(scheme: str, class_names: Sequence[str]) -> dict[int, int] | None:

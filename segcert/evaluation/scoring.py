@@ -38,6 +38,7 @@ def evaluate(
     group_mm: float = 10.0,
     region: str = "body",
     check_numbering: bool = True,
+    pseudonyms: _Path | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Evaluation:
     """Scores predictions against references that may be uncertain, and writes tables and plots to `out`.
@@ -51,6 +52,7 @@ def evaluate(
         group_mm: labels in a cube of this size are right or wrong together; 0 for none.
         region: the voxels that count for accuracy and certainty: "body", "foreground" or "all".
         check_numbering: whether to refuse references that plainly number the classes differently.
+        pseudonyms: the key from coded cases to their original names, if it does not lie beside the predictions.
         progress: is told the number of cases done, and of all.
 
     >>> from pathlib import Path
@@ -63,6 +65,7 @@ def evaluate(
     listed = [references] if isinstance(references, str | os.PathLike) else references or []
     raters = [Path(path) for path in listed]
     given = Path(confidence) if isinstance(confidence, str | os.PathLike) else confidence
+    key = Path(pseudonyms) if pseudonyms else None
     scheme = None if scheme is None else os.fspath(scheme)
     options = ImageScoring(scheme, given, border_sigma, group_mm, region.lower(), check_numbering)
     if scheme is not None and "=" not in scheme:  # Pairs may name any class, so they are checked with the cases.
@@ -76,10 +79,10 @@ def evaluate(
 
     with OutputFolder(out) as folder, folder.staging() as staged:
         if predictions.is_dir() or predictions.name.lower().endswith(PROBABILITY_SUFFIXES):
-            _check_references(raters, options)
+            _check_references(raters, options, key)
             with folder.staging() as scratch:
                 cases = _case_folders(predictions) or _mapped(predictions, scratch / "maps")
-                evaluation, problems = score_cases(cases, raters, options, progress)
+                evaluation, problems = score_cases(cases, raters, options, key, progress)
         else:
             evaluation = _score_table(predictions, raters, options)
             problems = evaluation.problems
@@ -113,13 +116,13 @@ def _mapped(probabilities: Path, out: Path) -> list[Path]:
     return [out / result.case for result in results]
 
 
-def _check_references(raters: Sequence[Path], options: ImageScoring) -> None:
+def _check_references(raters: Sequence[Path], options: ImageScoring, key: Path | None) -> None:
     """Before any probabilities are read, which can take long."""
     if not raters:
         raise InputError("Give the folder of reference masks after the predictions.")
     if (len(raters) > 1) + (options.confidence is not None) + (options.border_sigma_mm is not None) > 1:
         raise InputError("Give one source of confidence: several raters, `confidence` or `border_sigma`.")
-    for path in (*raters, options.confidence):
+    for path in (*raters, options.confidence, key):
         if isinstance(path, Path) and not path.exists():
             raise InputError(f"{path}: there is no such file or folder. Check the path.")
 

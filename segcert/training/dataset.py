@@ -9,9 +9,11 @@ import numpy as np
 
 from segcert.errors import InputError
 from segcert.io.labels import labelled_slices
+from segcert.io.segments import open_segments
 from segcert.io.volume import Stack
 from segcert.tasks.body.scan import open_scan
-from segcert.tasks.body.schemes import parse_scheme, read_labels
+from segcert.tasks.body.schemes import SCHEMES, parse_scheme, read_labels
+from segcert.tasks.body.segment_names import read_by_names
 from segcert.tasks.body.tissues import MUSCLE, SAT, TISSUE_NAMES, VAT
 from segcert.training.fields import blur
 from segcert.training.labelled_files import Pair, find_pairs, read_patients
@@ -37,16 +39,23 @@ class Example:
 
 
 def load_examples(
-    data: Path, scheme: str, *, patients: Path | None = None, exclude: Sequence[str] = ()
+    data: Path, scheme: str | None, *, patients: Path | None = None, exclude: Sequence[str] = ()
 ) -> list[Example]:
     """Every labelled slice under `data`. One `InputError` names all the pairs that cannot be used."""
-    parse_scheme(scheme)
+    if scheme is not None:
+        parse_scheme(scheme)
     pairing = find_pairs(data)
     patient_of = read_patients(data, patients)
     if unknown := set(exclude) - {pair.name for pair in pairing.pairs}:
         raise InputError(f"{data}: has no case {min(unknown)!r} to exclude.")
     problems, examples, anonymous = list(pairing.problems), list[Example](), 0
-    for pair in _fit_to_learn_from([pair for pair in pairing.pairs if pair.name not in exclude], data):
+    pairs = _fit_to_learn_from([pair for pair in pairing.pairs if pair.name not in exclude], data)
+    if scheme is None and (numbered := next(filter(_has_only_numbers, pairs), None)):
+        raise InputError(
+            f"{numbered.labels}: tools number the tissues differently, so name its numbering with `scheme`: "
+            f"{', '.join(SCHEMES)}, or your own as muscle=1,vat=5,sat=7."
+        )
+    for pair in pairs:
         try:
             stack = open_scan(pair.image)
             own = pair.case.patient if pair.case else stack.info.patient_id
@@ -68,7 +77,7 @@ def load_examples(
             f"{data}: holds no labelled images. Use images/ and labels/ with the same file names, "
             "or put name.tag, name.npy or name_labels.nii.gz beside each image."
         )
-    _check_fat_order(examples, data, scheme)
+    _check_fat_order(examples, data)
     _warn_of("Left out, with no labels", [path.name for path in pairing.unlabelled])
     if anonymous:
         logger.warning(
@@ -100,6 +109,12 @@ def _fit_to_learn_from(pairs: Sequence[Pair], data: Path) -> list[Pair]:
     return fit
 
 
+def _has_only_numbers(pair: Pair) -> bool:
+    if pair.case and pair.case.scheme:
+        return False
+    return pair.labels.suffix.lower() in (".tag", ".npy") or open_segments(pair.labels) is None
+
+
 def _warn_of(what: str, names: Sequence[str]) -> None:
     if names:
         logger.warning("%s (%d): %s", what, len(names), ", ".join(names[:10]) + ", ..." * (len(names) > 10))
@@ -111,12 +126,17 @@ def _listed_patient(pair: Pair, patient_of: dict[str, str]) -> str:
     raise InputError(f"{pair.image}: the table of patients has no patient for case {pair.name!r}.")
 
 
-def _read(pair: Pair, stack: Stack, scheme: str) -> Iterator[LabelledSlice]:
+def _read(pair: Pair, stack: Stack, scheme: str | None) -> Iterator[LabelledSlice]:
     scheme = (pair.case and pair.case.scheme) or scheme
     covered = list(labelled_slices(pair.labels, stack.grid))
-    all_labels = read_labels(pair.labels, stack.grid.take(covered), scheme)
+    if scheme is None:
+        all_labels = read_by_names(pair.labels, stack.grid.take(covered), TISSUE_NAMES, numbering_is_known=False)
+    else:
+        all_labels = read_labels(pair.labels, stack.grid.take(covered), scheme)
+    if all_labels is None:
+        raise InputError(f"{pair.labels}: no segment is named after a tissue. Name them, or give `scheme`.")
     if not all_labels.any():
-        raise InputError(f"{pair.labels}: marks no muscle or fat in the scheme {scheme!r}.")
+        raise InputError(f"{pair.labels}: marks no muscle or fat. Check it, and `scheme`.")
     for index, labels in zip(covered, all_labels, strict=True):
         if labels.any():
             volume = stack.read([index])
@@ -124,11 +144,11 @@ def _read(pair: Pair, stack: Stack, scheme: str) -> Iterator[LabelledSlice]:
             scan = LabelledSlice.framed(
                 grid.to_display(volume.voxels[0]), grid.to_display(labels), grid.display_spacing_mm
             )
-            _check_fit(scan, pair, scheme)
+            _check_fit(scan, pair)
             yield replace(scan, hu=np.rint(np.minimum(scan.hu, np.iinfo(np.int16).max)).astype(np.int16))
 
 
-def _check_fit(scan: LabelledSlice, pair: Pair, scheme: str) -> None:
+def _check_fit(scan: LabelledSlice, pair: Pair) -> None:
     # Labels of a noisy image follow either its pixels or its anatomy, so they may fit it as it is or smoothed.
     floored = np.maximum(scan.hu, _GAS_HU)
     images = np.stack([floored, blur(floored, 0.7), blur(floored, 1.5)])
@@ -140,11 +160,11 @@ def _check_fit(scan: LabelledSlice, pair: Pair, scheme: str) -> None:
         if share < _LEAST_PLAUSIBLE_SHARE:
             raise InputError(
                 f"{pair.labels}: only {share:.0%} of its {TISSUE_NAMES[label]} lies on {low}..{high} HU. "
-                f"Is {scheme!r} its scheme, and is it the mask of {pair.image.name}, the same way up?"
+                f"Is `scheme` right, and is it the mask of {pair.image.name}, the same way up?"
             )
 
 
-def _check_fat_order(examples: Iterable[Example], data: Path, scheme: str) -> None:
+def _check_fat_order(examples: Iterable[Example], data: Path) -> None:
     """Schemes differ in which number is visceral fat, and Hounsfield values cannot tell the two apart."""
     swapped = []
     for example in examples:
@@ -153,6 +173,6 @@ def _check_fat_order(examples: Iterable[Example], data: Path, scheme: str) -> No
             swapped.append(vat.var(axis=0).sum() > sat.var(axis=0).sum())
     if swapped and np.mean(swapped) > 0.5:
         raise InputError(
-            f"{data}: in the scheme {scheme!r}, visceral fat lies outside subcutaneous fat on {sum(swapped)} of "
+            f"{data}: visceral fat lies outside subcutaneous fat on {sum(swapped)} of "
             f"{len(swapped)} slices. The scheme probably swaps them: check `scheme`."
         )

@@ -5,8 +5,6 @@ import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from segcert.errors import InputError
-from segcert.tasks.body.schemes import SCHEMES
 from segcert.training.dataset import load_examples
 from segcert.training.trainer import Recipe, Trainer, TrainingResult
 
@@ -40,6 +38,7 @@ def train(
 
     Args:
         scheme: what the label values mean, such as "sliceomatic" or "muscle=1,vat=5,sat=7".
+            Only named segments and the labels that segcert wrote need none.
         patients: a table with the columns case and patient.
         exclude: cases to leave out.
         model: the bundle to fine-tune. Default: the bundled model, or random weights with `from_scratch`.
@@ -49,11 +48,6 @@ def train(
         workers: processes that prepare samples.
         progress: is told the stage, the steps done and in all, and the loss. Default: they are logged.
     """
-    if scheme is None:
-        raise InputError(
-            "Tools number the tissues differently, so name your labels' numbering with `scheme`: "
-            f"{', '.join(SCHEMES)}, or your own as muscle=1,vat=5,sat=7."
-        )
     recipe = Recipe(
         from_scratch=from_scratch,
         phantom_steps=phantom_steps,
@@ -69,7 +63,7 @@ def train(
     logger.info("Checking every pair in %s ...", data)
     examples = load_examples(
         Path(data),
-        os.fspath(scheme),
+        None if scheme is None else os.fspath(scheme),
         patients=Path(patients) if patients else None,
         exclude=[exclude] if isinstance(exclude, str) else exclude or (),
     )

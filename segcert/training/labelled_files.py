@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from segcert.errors import InputError
-from segcert.io.labels import LABEL_SUFFIXES
+from segcert.io.labels import LABEL_SUFFIXES, is_mask_file
 from segcert.io.naming import file_stem
 from segcert.io.tables import read_table
 from segcert.result import RESULT_FILE
@@ -49,18 +49,26 @@ def find_pairs(data: Path) -> Pairing:
         path.parent for path in everything if path.name == "labels.nii.gz"
     }
     entries = [path for path in everything if path.parent not in case_folders]
-    labels = [(root, path) for path in entries if _is_labels(path)]
-    labels += [(label_root, path) for path in _entries(label_root) if _has_label_suffix(path)] if label_root else []
+    beside = set(filter(_is_labels, entries))
+    labels = [(root, path) for path in sorted(beside)]
+    labels += (
+        [(label_root, path) for path in _entries(label_root) if path.is_file() and is_mask_file(path)]
+        if label_root
+        else []
+    )
     images = defaultdict(list)
     for path in entries:
-        if not _is_labels(path) and not path.name.lower().endswith(_NOT_IMAGES):
+        if path not in beside and not path.name.lower().endswith(_NOT_IMAGES):
             images[_key(path, root)].append(path)
 
     found, taken = Pairing([_case_pair(folder, root) for folder in sorted(case_folders)]), dict[Path, Path]()
     for home, path in labels:
-        key = _key(path, home)
+        key, namesake = _key(path, home), path
         # nnU-Net names an image after its labels, with the channel added.
         matches = images.get(key) or images.get(f"{key}_0000") or []
+        if not matches and not path.name.lower().endswith(LABEL_SUFFIXES):
+            # An archive names a DICOM Segmentation as it likes, so it may go by its folder.
+            namesake, matches = path.parent, images.get(key.rpartition("/")[0], [])
         if len(matches) != 1:
             cause = f"{' and '.join(match.name for match in matches)} both have" if matches else "no image has"
             found.problems.append(f"{path}: {cause} its name.")
@@ -68,7 +76,7 @@ def find_pairs(data: Path) -> Pairing:
             found.problems.append(f"{path}: {taken[matches[0]].name} labels the same image. Keep one of them.")
         else:
             taken[matches[0]] = path
-            name = (path.relative_to(home).parent / _stem(path)).as_posix()
+            name = (namesake.relative_to(home).parent / _stem(namesake)).as_posix()
             found.pairs.append(Pair(name, matches[0], path))
     alone = (path for paths in images.values() for path in paths if path.is_file() and path not in taken)
     found.unlabelled = [path for path in alone if not any(folder in taken for folder in path.parents)]
@@ -113,13 +121,11 @@ def _entries(root: Path) -> list[Path]:
     return sorted(visible)
 
 
-def _has_label_suffix(path: Path) -> bool:
-    return path.is_file() and path.name.lower().endswith(tuple(LABEL_SUFFIXES))
-
-
 def _is_labels(path: Path) -> bool:
-    marked = path.suffix.lower() in (".tag", ".npy") or _LABEL_MARK.search(file_stem(path.name))
-    return bool(marked) and _has_label_suffix(path)
+    """Beside images, a NIfTI, NRRD or MHA file holds labels only if its name says so."""
+    name = path.name.lower()
+    may_be_image = name.endswith(LABEL_SUFFIXES) and not name.endswith((".tag", ".npy"))
+    return path.is_file() and (not may_be_image or bool(_LABEL_MARK.search(file_stem(name)))) and is_mask_file(path)
 
 
 def _stem(path: Path) -> str:

@@ -8,10 +8,11 @@ import pytest
 
 import segcert
 from segcert.evaluation import scoring
+from segcert.io.dicom.series import write_dicom_series
 from segcert.io.nifti import write_nifti
 from segcert.io.volume import Grid
 from segcert.study.key import original_names
-from tests.training.helpers import labelled_scan, write_pairs
+from tests.training.helpers import labelled_scan, write_pairs, write_segments
 
 GRID = Grid.axial((4, 12, 16), (3, 1, 2))
 LABELS = np.zeros(GRID.shape, np.uint8)
@@ -78,14 +79,25 @@ def copy(study, tmp_path):
     return shutil.copytree(study, tmp_path / "study")
 
 
-def test_coded_cases_find_their_references_and_no_name_is_written(copy, caplog):
+@pytest.mark.parametrize("is_moved", [False, True])
+def test_coded_cases_find_their_references_and_no_name_is_written(copy, caplog, is_moved):
     shutil.copy(copy / "labels" / "Doe_Jane.nii.gz", copy / "labels" / "Poe_Edgar.nii.gz")
     (copy / "labels" / "Roe_Rick.nii.gz").write_bytes(b"cut")
-    evaluation = segcert.evaluate(copy / "out", copy / "labels", copy / "scores")
+    key = (copy / "out.key.csv").rename(copy / "secret.csv") if is_moved else None
+    evaluation = segcert.evaluate(copy / "out", copy / "labels", copy / "scores", pseudonyms=key)
     assert (len(evaluation.cases), len(evaluation.problems)) == (1, 2)
     assert evaluation.classes["muscle"].dice.naive > 0.9
     assert "Poe_Edgar.nii.gz" in caplog.text
     assert [word for word in ("Doe", "Roe", "Poe", str(copy.parent)) if word in written(copy / "scores")] == []
+
+
+@pytest.mark.parametrize("name", ["Doe_Jane.seg.nrrd", "Doe_Jane/series/1-1.dcm"])
+def test_named_segments_score_as_the_plain_mask_does(copy, name):
+    scan, labels = labelled_scan(0, "P7")
+    write_dicom_series(scan, copy / "series")
+    write_segments(copy / "named" / name, copy / "series", labels)
+    ((case, named),) = segcert.evaluate(copy / "out", copy / "named", "scores").cases.items()
+    assert named.classes == segcert.evaluate(copy / "out", copy / "labels", "scores").cases[case].classes
 
 
 def test_a_correction_is_never_scored_as_the_models(copy):

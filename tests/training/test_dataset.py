@@ -7,7 +7,7 @@ from segcert.io.nifti import write_nifti
 from segcert.io.tag import write_tag
 from segcert.training import dataset
 from segcert.training.dataset import Example, load_examples, split_by_patient
-from tests.training.helpers import labelled_scan, write_pairs
+from tests.training.helpers import labelled_scan, write_pairs, write_segments
 
 TO_SLICEOMATIC = np.array([0, 1, 5, 7, 2], np.uint8)
 
@@ -36,6 +36,26 @@ def test_every_kind_of_pair_gives_the_same_slice(tmp_path, caplog):
     for example in examples:
         np.testing.assert_array_equal(example.scan.labels, expected.labels)
         np.testing.assert_allclose(example.scan.hu, expected.hu, atol=1)
+
+
+@pytest.mark.parametrize(
+    ("series", "mask"),
+    [
+        ("a", "a.seg.nrrd"),
+        ("a", "a_seg.dcm"),
+        ("a", "a/1-1.dcm"),
+        ("images/a", "labels/a.dcm"),
+        ("images/a", "labels/a/X"),
+    ],
+)
+def test_named_segments_are_found_and_need_no_scheme(tmp_path, series, mask):
+    expected = load(write_pairs(tmp_path / "plain", ["a"]))[0].scan
+    scan, labels = labelled_scan(0, "P7")
+    write_dicom_series(scan, tmp_path / "data" / series)
+    write_segments(tmp_path / "data" / mask, tmp_path / "data" / series, labels)
+    (example,) = load(tmp_path / "data", None)
+    assert example.name == "a"
+    np.testing.assert_array_equal(example.scan.labels, expected.labels)
 
 
 def test_only_the_labelled_slices_of_a_series_are_used(tmp_path):

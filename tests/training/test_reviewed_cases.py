@@ -29,8 +29,8 @@ def run(scans, out, *marks, **options):
     segcert.run_study(scans / "images", out, tag=True, review=table if marks else None, **options)
 
 
-def names(out, scheme="segcert"):
-    return [example.name for example in load_examples(out, scheme)]
+def names(out):
+    return [example.name for example in load_examples(out, None)]
 
 
 def test_a_rejected_case_is_learned_from_only_once_it_is_corrected(scans, out, caplog):
