@@ -1,4 +1,4 @@
-"""Times `segcert infer` on cohorts of single slices, and on one whole series beside SimpleITK's time to read it.
+"""Times `segcert infer` on cohorts of single slices; and, as ratios, a cold start and one whole series.
 
     python scripts/benchmark_cohort.py --sizes 200 2000 --series path/to/dicom
 
@@ -18,14 +18,14 @@ import numpy as np
 import psutil
 import SimpleITK as sitk
 
+import segcert
 from segcert.io.dicom.series import write_dicom_series
 from segcert.io.volume import Grid, ScanInfo, Volume
-from segcert.study.run import Study
 from segcert.training.demo_scan import write_demo_scan
 from segcert.training.phantom import make_phantom
 
 PHANTOMS = 10
-REPEATS = 3
+REPEATS = 9
 
 
 def write_cohort(folder: Path, size: int, phantoms: list[np.ndarray]) -> None:
@@ -68,16 +68,33 @@ def time_series(folder: Path | None) -> None:
         folder = folder or write_demo_scan(Path(name))
         for repeat in range(1 + REPEATS):
             start = time.perf_counter()
-            (row,) = Study(inputs=[folder], out=Path(name, str(repeat))).run().rows
+            (result,) = segcert.run_study(folder, Path(name, str(repeat)))
             middle = time.perf_counter()
             image = sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder)))
             ours.append(middle - start)
             theirs.append(time.perf_counter() - middle)
-            if row["level_method"] != "finder":
-                sys.exit(f"the finder did not count this series: {row['error'] or row['flags']}")
+            if result.level.method != "finder":
+                sys.exit(f"the finder did not count this series: {result.error or result.flags}")
+    warm, reading = median(ours[1:]), median(theirs[1:])
     print(
-        f"\n{image.GetDepth()} slices, finder and every file: {median(ours[1:]):.2f} s warm (median of {REPEATS}), "
-        f"{ours[0]:.1f} s the first time. SimpleITK reads them in {median(theirs[1:]):.2f} s."
+        f"{image.GetDepth()} slices, finder and every file: {warm:.2f} s warm. SimpleITK reads them in {reading:.2f} s: "
+        f"{warm / reading:.2f} times."
+    )
+
+
+def time_cold_start() -> None:
+    def seconds(*arguments: object) -> float:
+        start = time.perf_counter()
+        subprocess.run([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, check=True)
+        return time.perf_counter() - start
+
+    with tempfile.TemporaryDirectory() as name:
+        write_cohort(Path(name, "scan"), 1, [make_phantom(0).hu.round().astype(np.int16)])
+        command = "-m", "segcert", "infer", Path(name, "scan"), "-o"
+        times = [(seconds(*command, Path(name, str(n))), seconds("-c", "import torch")) for n in range(REPEATS)]
+    ours, torch_alone = map(median, zip(*times, strict=True))
+    print(
+        f"One slice from a cold start: {ours:.2f} s. import torch takes {torch_alone:.2f} s: {ours / torch_alone:.2f} times."
     )
 
 
@@ -89,4 +106,5 @@ if __name__ == "__main__":
     chosen, others = parser.parse_known_args()
     if chosen.sizes:
         time_cohorts(chosen.sizes, ["--workers", chosen.workers, *others])
+    time_cold_start()
     time_series(chosen.series)

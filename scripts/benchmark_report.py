@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import shutil
 import statistics
 import tempfile
@@ -14,7 +13,6 @@ import torch
 from playwright.sync_api import sync_playwright
 
 import segcert
-from segcert.cli import main as run_command
 from segcert.io.nifti import write_nifti
 from segcert.report.page import write_report
 from segcert.training.phantom import make_phantom
@@ -42,15 +40,16 @@ def time_overlay(scan: segcert.Volume, folder: Path) -> None:
 
 def time_page(scan: segcert.Volume, folder: Path) -> None:
     write_nifti(folder / "case.nii.gz", scan.voxels, scan.grid)
-    run_command(["infer", str(folder / "case.nii.gz"), "-o", str(folder / "out"), "--workers", "0"])
-    result = json.loads((folder / "out" / "case" / "result.json").read_text())
+    (result,) = segcert.run_study(folder / "case.nii.gz", folder / "out")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
         )
         page = browser.new_context(offline=True).new_page()
         for count in (500, 5000):
-            path = write_report(folder, ({**result, "case": f"case{n}", "confidence": n / count} for n in range(count)))
+            path = write_report(
+                folder, (result.model_copy(update={"case": f"case{n}", "confidence": n / count}) for n in range(count))
+            )
             page.goto(path.as_uri())
             page.reload()  # so that the browser's own start is not timed
             times = {"open": page.evaluate("performance.getEntriesByType('navigation')[0].domContentLoadedEventEnd")}

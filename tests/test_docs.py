@@ -1,14 +1,20 @@
 import re
 import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 
 from segcert.cli import main
+from segcert.flags import FLAGS
+from segcert.tasks.body.cutoffs import CUTOFFS
+from segcert.tasks.body.tissues import HU_RANGES
+from tests.study.helpers import result, rows
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+VALUE = re.compile(r"-?\d+(?:\.\d+)?(?:e[+-]?\d+)?|True|False|None|\b(?:ok|review|failed|yes|no|L\d)\b")
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
@@ -42,7 +48,18 @@ def demo(tmp_path_factory):
 def test_the_examples_run(page, demo, tmp_path, monkeypatch):
     shutil.copytree(demo, tmp_path / "demo")
     monkeypatch.chdir(tmp_path)
-    names = {}
+
+    def check_print(*values):
+        """A comment that starts with a value says what is printed, to as many decimals as it gives."""
+        comment = block.splitlines()[sys._getframe(1).f_lineno - 1].partition("  # ")[2]
+        if VALUE.match(comment):
+            shown, printed = VALUE.findall(comment.partition(": ")[0]), VALUE.findall(" ".join(map(str, values)))
+            assert len(printed) >= len(shown), comment
+            for one, other in zip(shown, printed, strict=False):
+                decimals = len(one.partition(".")[2])
+                assert one == other or float(one) == pytest.approx(float(other), abs=0.51 / 10**decimals), comment
+
+    names = {"print": check_print}
     for block in blocks(page, "python"):
         exec(compile(block, page.name, "exec"), names)
     assert [words for words in demo_commands(page) if main(words) != 0] == []
@@ -67,3 +84,45 @@ def test_links_lead_somewhere(page):
         if not target.exists() or (anchor and anchor not in anchors(target)):
             broken.append(link)
     assert broken == []
+
+
+def text_of(name):
+    return (ROOT / "docs" / name).read_text(encoding="utf-8")
+
+
+def test_the_flags_page_is_the_registry_and_the_only_list_of_flags():
+    listed = dict(re.findall(r"^\| `(\w+)` \|.*\| ([^|]+) \|$", text_of("flags.md"), re.MULTILINE))
+    assert {code: when if when in ("always", "never") else "sometimes" for code, when in listed.items()} == FLAGS
+    for page in PAGES:
+        rows_of_flags = (
+            set(re.findall(r"^\| `(\w+)` \|", page.read_text(encoding="utf-8"), re.MULTILINE)) & FLAGS.keys()
+        )
+        assert page.name == "flags.md" or not rows_of_flags, page.name
+
+
+def test_ranges_and_cutoffs_are_those_of_the_code():
+    for name, (low, high) in HU_RANGES.items():
+        assert f"| `{name}` | {low} to {high} |" in text_of("outputs.md")
+    for name, cutoffs in CUTOFFS.items():
+        (row,) = re.findall(rf"^\| `{name}` \|(.*)", text_of("cohorts.md"), re.MULTILINE)
+        patients = [(sex, bmi) for sex in ("male", "female") for bmi in (20, 30)]
+        used = {of(*patient) for of in (cutoffs.muscle_index, cutoffs.muscle_hu) for patient in patients}
+        assert set(map(float, re.findall(r"[\d.]+", row))) - {25} == used - {None}
+
+
+def test_every_column_and_key_that_is_written_is_in_the_manual(demo):
+    columns = {
+        re.sub(r"^(muscle|vat|sat|imat)(?=_)|^\w+(?=_cutoff$)", "", name) for name in rows(demo / "cases.csv")[0]
+    }
+    page = text_of("outputs.md")
+    assert [name for name in (*columns, *result(demo / "phantom")) if not re.search(rf"{name}(`|\.<)", page)] == []
+
+
+def test_the_readmes_figures_are_those_of_their_own_pages():
+    table = (ROOT / "README.md").read_text(encoding="utf-8").partition("## Headline figures")[2].partition("\n## ")[0]
+    figures = [
+        (figure, page)
+        for row, page in re.findall(r"^\|[^|]*\|(.*)\|.*\(docs/([\w.-]+)", table, re.MULTILINE)
+        for figure in re.findall(r"\d+(?:[.,]\d+)?", row)
+    ]
+    assert len(figures) > 8 and [one for one in figures if one[0] not in text_of(one[1])] == []

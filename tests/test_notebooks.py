@@ -9,7 +9,7 @@ NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 EXPECTED = {
     "1_mcc_explained": "-19.032",
     "2_monai_pipeline": "'pred_borders': (1, 128, 128)",
-    "3_study_to_review": "2 up to date already",
+    "3_study_to_review": "['finder', 'finder', 'review']",
 }
 
 

@@ -1,32 +1,53 @@
 import ast
 import os
+import re
 import subprocess
 import sys
 import zipfile
+from collections import Counter
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
 
 import segcert
+from segcert.flags import FLAGS
 
 ROOT = Path(__file__).parents[1]
-FLOORS = [
-    {"certainty", "errors", "flags", "tissues"},
-    {"io", "borders"},
-    {"inference", "body", "transforms"},
-    {"training", "report", "evaluation"},
-    {"pipeline"},
+LAYERS = [
+    {"certainty", "calibration", "errors", "flags", "options", "result"},
+    {"io"},
+    {"models", "transforms"},
+    {"tasks"},
+    {"report"},
+    {"study"},
+    {"training", "evaluation"},
     {"cli", "__main__"},
 ]
-FLOOR_OF = {part: floor for floor, parts in enumerate(FLOORS) for part in parts}
+LAYER_OF = {part: layer for layer, parts in enumerate(LAYERS) for part in parts}
+SOURCES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): ast.parse(path.read_bytes())
+    for path in (ROOT / "segcert").rglob("*.py")
+}
 
 
-def imported_by(path):
-    for node in ast.walk(ast.parse(path.read_bytes())):
+def imported_by(module):
+    """segcert's own modules, wherever in the file they are imported."""
+    names = set()
+    for node in ast.walk(SOURCES[module]):
         if isinstance(node, ast.ImportFrom):
-            yield node.module
+            names |= {name if (name := f"{node.module}.{one.name}") in SOURCES else node.module for one in node.names}
         elif isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
+            names |= {one.name for one in node.names}
+    return names & SOURCES.keys() - {"segcert"}
+
+
+def texts_in(module):
+    return [
+        node.value
+        for node in ast.walk(SOURCES[module])
+        if isinstance(node, ast.Constant) and isinstance(node.value, str)
+    ]
 
 
 def modules_after(code):
@@ -35,19 +56,57 @@ def modules_after(code):
     return {name.partition(".")[0] for name in done.stdout.split()}
 
 
-def test_imports_run_down_the_floors():
-    upward = []
-    for path in (ROOT / "segcert").rglob("*.py"):
-        part = path.relative_to(ROOT / "segcert").parts[0].removesuffix(".py")
-        used = {name.split(".")[1] for name in imported_by(path) if name.startswith("segcert.")}
-        if part != "__init__":
-            upward += [(path.name, other) for other in used if FLOOR_OF[other] > FLOOR_OF[part]]
-    assert upward == []
+def test_imports_run_down_the_layers():
+    def layer(module):
+        return LAYER_OF[module.split(".")[1]]
+
+    assert [(one, other) for one in SOURCES for other in imported_by(one) if layer(other) > layer(one)] == []
 
 
-def test_the_public_names_are_these():
+def test_no_file_imports_itself_by_way_of_others():
+    assert len(list(TopologicalSorter({module: imported_by(module) for module in SOURCES}).static_order())) == len(
+        SOURCES
+    )
+
+
+def test_no_name_of_a_class_or_file_is_used_twice():
+    classes = Counter(node.name for tree in SOURCES.values() for node in tree.body if isinstance(node, ast.ClassDef))
+    files = Counter(path.name for path in (ROOT / "segcert").rglob("[a-z]*.py"))
+    # The named tuple and MONAI's transform are both public.
+    assert [name for name, count in (classes + files).items() if count > 1] == ["CertaintyMaps"]
+
+
+def test_only_the_command_line_spells_flags_or_prints():
+    library = [module for module in SOURCES if not module.startswith("segcert.cli")]
+    assert [
+        (one, text)
+        for one in library
+        for text in texts_in(one)
+        if re.search(r"(?<![-\w])--(?!help|no-deps)[a-z]", text)
+    ] == []
+    calls = [(one, node.func) for one in library for node in ast.walk(SOURCES[one]) if isinstance(node, ast.Call)]
+    assert [one for one, function in calls if getattr(function, "id", "") == "print"] == []
+
+
+def test_the_flags_that_are_raised_are_those_of_the_registry():
+    raised = {
+        node.args[0].value
+        for tree in SOURCES.values()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Call)
+        and getattr(node.func, "id", "") == "Flag"
+        and isinstance(node.args[0], ast.Constant)
+    }
+    named = {text for module in SOURCES if module != "segcert.flags" for text in texts_in(module)}
+    assert raised <= FLAGS.keys() <= named
+
+
+def test_the_public_names_are_those_of_the_manual_and_hide_no_subpackage():
+    page = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
     assert all(callable(getattr(segcert, name)) for name in segcert.__all__)
-    assert set(segcert.__all__) == {
+    assert [name for name in segcert.__all__ if not re.search(rf"`{name}[`(]", page)] == []
+    assert not {f"segcert.{name}" for name in segcert.__all__} & SOURCES.keys()
+    assert set(segcert.__all__) >= {  # Those of release 0.1.0.
         *("mcc", "mcc_per_class", "prediction_set", "prediction_set_size", "entropy", "normalised_entropy"),
         *("margin", "ratio", "top_probability", "certainty_maps", "CertaintyMaps", "Ensemble"),
         *("border_threshold", "find_borders", "FoundBorders", "uncertain_accuracy", "UncertainAccuracy"),

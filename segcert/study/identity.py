@@ -10,6 +10,7 @@ from itertools import permutations
 from pathlib import Path
 
 from segcert.io.cases import Case
+from segcert.io.naming import file_stem
 from segcert.study.input_cases import InputCase
 
 _HIDDEN = "..."
@@ -102,7 +103,7 @@ def without_paths(message: str, case: InputCase, others: Sequence[Path], *, hide
             message = message.replace(path[: -len(Path(path).name)], "")
     for other in others:
         message = message.replace(f"{other.parent}{os.sep}", "") if other.parent.name else message
-    for name in sorted({case.name, *(Path(path).name for path in paths)}, key=len, reverse=True) if hide_files else ():
-        message = re.sub(rf"(?<!\w){re.escape(name)}(?=[.:_/\\]\w|:)", _HIDDEN, message)
+    for name in {case.name, file_stem(Path(case.path).name)} if hide_files else ():  # Such as a mask named after it.
+        message = re.sub(rf"(?<!\w){re.escape(name)}(?=[._/\\]\w)", _HIDDEN, message)
     # Whatever else is absolute, such as the file beside a header.
     return re.sub(r"""(?<![^\s'"(])(?:[A-Za-z]:)?(?:[/\\]+[^\s/\\:]+)+[/\\]""", "", message)
