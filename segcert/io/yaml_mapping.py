@@ -12,7 +12,7 @@ from segcert.errors import InputError
 _MAX_BYTES = 2**20
 
 
-class Entry(NamedTuple):
+class YamlEntry(NamedTuple):
     """A key with its values as typed, so that YAML does not turn series 010 into 8. `null` gives no value."""
 
     where: str
@@ -20,7 +20,7 @@ class Entry(NamedTuple):
     values: list[str]
 
 
-def read_mapping(path: Path, example: str) -> list[Entry]:
+def read_mapping(path: Path, example: str) -> list[YamlEntry]:
     """The `key: value` and `key: [value, ...]` lines of a file, with keys in lower case and joined by underscores."""
     try:
         if path.stat().st_size > _MAX_BYTES:
@@ -33,7 +33,7 @@ def read_mapping(path: Path, example: str) -> list[Entry]:
         raise InputError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from error
     if document is not None and not isinstance(document, yaml.MappingNode):
         raise InputError(f"{path}: expected one `key: value` on each line, such as `{example}`.")
-    entries: dict[str, Entry] = {}
+    entries: dict[str, YamlEntry] = {}
     for key, value in document.value if document else ():
         where = f"{path}, line {key.start_mark.line + 1}"
         items = value.value if isinstance(value, yaml.SequenceNode) else [value]
@@ -42,5 +42,5 @@ def read_mapping(path: Path, example: str) -> list[Entry]:
         name = "_".join(key.value.lower().replace("-", " ").split())
         if name in entries:
             raise InputError(f"{where}: {key.value!r} is given twice. Keep one.")
-        entries[name] = Entry(where, name, [item.value for item in items if not item.tag.endswith(":null")])
+        entries[name] = YamlEntry(where, name, [item.value for item in items if not item.tag.endswith(":null")])
     return list(entries.values())

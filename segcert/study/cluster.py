@@ -79,7 +79,7 @@ class _Cluster:
             for future, outcome in ended.items():
                 if isinstance(outcome, BaseException) and not isinstance(outcome, KilledWorker):
                     raise outcome
-                yield running.pop(future), Crash.died("Dask gave up") if isinstance(outcome, KilledWorker) else outcome
+                yield running.pop(future), Crash.died() if isinstance(outcome, KilledWorker) else outcome
 
     def _look_at_workers(self) -> dict[str, tuple[str, dict[str, float]]]:
         """By address, each worker's state and for how many seconds it has run each of its jobs."""

@@ -17,16 +17,16 @@ from segcert.io.naming import claim_for_file, settle
 from segcert.result import find_result
 from segcert.study.command_options import RunOptions
 from segcert.study.content import files_id, place_id, slice_id, slice_place
-from segcert.study.identity import Secrets, is_identifiable
 from segcert.study.input_cases import InputCase, stacks_of
 from segcert.study.key import Key
 from segcert.study.marks import MARKS_FILE
 from segcert.study.patients import ADULT_YEARS
+from segcert.study.privacy import Secrets, is_identifiable
 from segcert.study.register import Entry, Register, file_in_scores
 
 
 @dataclass(eq=False)
-class Member:
+class Enrolled:
     """An input as a case of the folder. `known_as` is its name so far; with `is_new_scan`, that was another scan's."""
 
     case: InputCase
@@ -60,7 +60,7 @@ def id_and_date(name: str, register: Register, key: Key) -> tuple[str | None, st
     return patient.patient_id or key.get(name, "PatientID"), patient.study_date or key.get(name, "StudyDate")
 
 
-def recognise(members: Sequence[Member], out: Path, register: Register, key: Key, options: RunOptions) -> None:
+def recognise(members: Sequence[Enrolled], out: Path, register: Register, key: Key, options: RunOptions) -> None:
     """Sets `known_as` and `scan_id`: by the same files, else by the same voxels, else by the same place."""
     free = dict(register.cases)
 
@@ -69,12 +69,12 @@ def recognise(members: Sequence[Member], out: Path, register: Register, key: Key
         source = None if entry.place_id else key.get(name, "source")
         return place_id(key.path.parent / source, out) if source else entry.place_id, *id_and_date(name, register, key)
 
-    def claim(member: Member, name: str, scan_id: str | None) -> None:
+    def claim(member: Enrolled, name: str, scan_id: str | None) -> None:
         member.known_as, member.is_new_scan, member.scan_id = name, scan_id is None, scan_id or member.files_id
         del free[name]
 
     def pair(
-        of_member: Callable[[Member], Hashable], of_entry: Callable[[str, Entry], Hashable], *, same: bool
+        of_member: Callable[[Enrolled], Hashable], of_entry: Callable[[str, Entry], Hashable], *, same: bool
     ) -> None:
         names = defaultdict(list)
         for name, entry in free.items():
@@ -127,7 +127,7 @@ class _Slices:
                 self.scan_ids[name] = result.scan_id
         self._places = {known.partition("-")[0] for known in self._names}
 
-    def shown_by(self, member: Member, options: RunOptions) -> list[str]:
+    def shown_by(self, member: Enrolled, options: RunOptions) -> list[str]:
         names = []
         for stack in stacks_of(member.case, options) if self._places else ():
             for index in range(stack.grid.shape[0]):
@@ -137,13 +137,13 @@ class _Slices:
         return names
 
 
-def name_members(members: Sequence[Member], out: Path, register: Register, secrets: Secrets, *, frozen: bool) -> None:
+def name_members(members: Sequence[Enrolled], out: Path, register: Register, secrets: Secrets, *, frozen: bool) -> None:
     """A name changes only to become a code, and in a folder that is out of date not even for that."""
     marked = (path.parent.name for path in out.glob(f"*/{MARKS_FILE}"))
     taken = {name.casefold() for name in (*register.cases, *marked)}
     for member in members:
 
-        def gives_away(name: str, member: Member = member) -> bool:
+        def gives_away(name: str, member: Enrolled = member) -> bool:
             return register.pseudonyms or (not register.identifiers and secrets.are_in(name, member.case))
 
         entry = register.cases.get(member.known_as or "")
@@ -158,7 +158,7 @@ def name_members(members: Sequence[Member], out: Path, register: Register, secre
         member.is_private = is_private and not register.identifiers and not frozen
 
 
-def _names_for(member: Member) -> Iterator[str]:
+def _names_for(member: Enrolled) -> Iterator[str]:
     name = "case"
     if not member.is_coded:
         yield (name := member.case.name)
@@ -168,7 +168,7 @@ def _names_for(member: Member) -> Iterator[str]:
     yield from (f"{name}-{member.files_id[:6]}-{number}" for number in count(2))
 
 
-def enter(member: Member, register: Register, key: Key, *, no_identifiers: bool) -> None:
+def enter(member: Enrolled, register: Register, key: Key, *, no_identifiers: bool) -> None:
     """Brings the member's entry up to date, and its row of the key."""
     old = register.cases.pop(member.known_as or "", None)
     entry = old if old and not member.is_new_scan else Entry(scan_id=member.scan_id)

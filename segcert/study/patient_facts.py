@@ -10,7 +10,7 @@ from itertools import count
 from segcert.flags import Flag
 from segcert.io.cases import Case
 from segcert.study.command_options import InferOptions, RunOptions
-from segcert.study.enrolment import Member, id_and_date
+from segcert.study.enrolment import Enrolled, id_and_date
 from segcert.study.key import Key
 from segcert.study.patients import ADULT_YEARS, KnownCase, Patient, read_patients
 from segcert.study.register import Register
@@ -18,7 +18,7 @@ from segcert.study.register import Register
 _NO_ROW = Patient(flags=(Flag("no_patient_row", "The patients table has no row for this case."),))
 
 
-def other_names(register: Register, members: Sequence[Member], key: Key) -> dict[str, str]:
+def other_names(register: Register, members: Sequence[Enrolled], key: Key) -> dict[str, str]:
     """By case, the name that its input has or had, where no other case goes by that."""
     names = {name: key.get(name, "original_name") for name in register.cases}
     names |= {one.name: one.case.name for one in members if not names[one.name]}
@@ -31,7 +31,7 @@ def other_names(register: Register, members: Sequence[Member], key: Key) -> dict
 
 
 def read_sheet(
-    options: RunOptions, register: Register, members: Sequence[Member], key: Key, warn: Callable[[str], None]
+    options: RunOptions, register: Register, members: Sequence[Enrolled], key: Key, warn: Callable[[str], None]
 ) -> dict[str, Patient] | None:
     if not isinstance(options, InferOptions) or options.patients is None:
         return None
@@ -52,7 +52,7 @@ def read_sheet(
     return read_patients(options.patients, known, warn)
 
 
-def take_sheet(register: Register, patients: Mapping[str, Patient] | None, members: Sequence[Member]) -> None:
+def take_sheet(register: Register, patients: Mapping[str, Patient] | None, members: Sequence[Enrolled]) -> None:
     """A case keeps what an earlier sheet said, unless this one has a row for it or was given with its scan."""
     if patients is None:
         return

@@ -9,7 +9,7 @@ from pathlib import Path
 from segcert.errors import InputError
 from segcert.result import Result, find_result
 from segcert.study.corrections import edited_in_place, is_new_mask, keep_correction, match_masks
-from segcert.study.enrolment import Member
+from segcert.study.enrolment import Enrolled
 from segcert.study.folder import is_whole
 from segcert.study.marks import Marks
 from segcert.study.patient_facts import other_names
@@ -44,7 +44,7 @@ class Reviewing:
                     names.add(name)
         return names
 
-    def around(self, bring_up_to_date: Callable[[Sequence[Member]], None]) -> list[InputError]:
+    def around(self, bring_up_to_date: Callable[[Sequence[Enrolled]], None]) -> list[InputError]:
         """Marks need a result to be checked on, so those of a case that has none yet wait. Gives the masks' faults."""
         out, masks = self._work.output.path, dict(self._masks)
         for name, member in self._given.items():  # A case may have been given a code since its mask was found.

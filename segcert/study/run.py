@@ -11,12 +11,12 @@ from segcert.errors import InputError
 from segcert.models.model_files import model_sha256
 from segcert.study.command_options import InferOptions, ModelOptions, RunOptions
 from segcert.study.content import place_id
-from segcert.study.enrolment import Member, enter, name_members, recognise
+from segcert.study.enrolment import Enrolled, enter, name_members, recognise
 from segcert.study.folder import OutputFolder
-from segcert.study.identity import Secrets
 from segcert.study.input_cases import find_input_cases
 from segcert.study.key import Key, beside
 from segcert.study.patient_facts import join_visits, read_sheet, take_sheet
+from segcert.study.privacy import Secrets
 from segcert.study.register import Register
 from segcert.study.reviewing import Reviewing
 from segcert.study.study_rules import check_all_given, keep_table, rules_of, what_is_out_of_date
@@ -50,7 +50,7 @@ def run_cases(inputs: Sequence[Path], out: Path, options: RunOptions, listener: 
     sha256 = model_sha256(options.model) if isinstance(options, ModelOptions) else None
     cases, unread = find_input_cases(inputs, options, [out, beside(out, "dicom")], listener.saw_file)
     members, secrets, rules = (
-        [Member(case, place_id(case.path, out)) for case in cases],
+        [Enrolled(case, place_id(case.path, out)) for case in cases],
         Secrets(cases),
         rules_of(options, sha256),
     )
@@ -145,7 +145,7 @@ def _patients(register: Register) -> object:
 
 
 def _to_remove(
-    options: RunOptions, register: Register, members: Sequence[Member], key: Key, warn: Callable[[str], None]
+    options: RunOptions, register: Register, members: Sequence[Enrolled], key: Key, warn: Callable[[str], None]
 ) -> list[str]:
     codes = {key.get(name, "original_name"): name for name in register.cases}
     names = [name if name in register.cases else codes.get(name) for name in options.remove]
@@ -158,7 +158,7 @@ def _to_remove(
     return sorted(set(filter(None, names)))
 
 
-def _check_inputs_stay(members: Sequence[Member], out: Path) -> None:
+def _check_inputs_stay(members: Sequence[Enrolled], out: Path) -> None:
     out, names = out.resolve(), {member.name for member in members}
     for path in (Path(member.case.path).resolve() for member in members):
         if path != out and path.is_relative_to(out) and (name := path.relative_to(out).parts[0]) in names:

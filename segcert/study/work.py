@@ -15,13 +15,13 @@ from segcert.result import Result, find_result
 from segcert.study.cluster import run_on_dask
 from segcert.study.command_options import RunOptions
 from segcert.study.content import digest
-from segcert.study.enrolment import Member
+from segcert.study.enrolment import Enrolled
 from segcert.study.folder import OutputFolder, is_whole
-from segcert.study.identity import Secrets, without_paths
 from segcert.study.input_cases import listing, vertebrae_of
 from segcert.study.job import Job, Outcome
 from segcert.study.key import Key, beside
 from segcert.study.marks import MARKS_FILE, Marks
+from segcert.study.privacy import Secrets, without_paths
 from segcert.study.register import REGISTER_FILE, Register
 from segcert.study.running import run_job
 from segcert.study.workers import Crash, run_on_workers
@@ -52,7 +52,7 @@ class Work:
     register: Register
     key: Key
     options: RunOptions
-    members: Sequence[Member]
+    members: Sequence[Enrolled]
     model_sha256: str | None
     secrets: Secrets
     listener: Listener
@@ -76,7 +76,7 @@ class Work:
         self.key.save()
         self.output.write_record(self.output.path / REGISTER_FILE, self.register)
 
-    def bring_up_to_date(self, members: Sequence[Member]) -> None:
+    def bring_up_to_date(self, members: Sequence[Enrolled]) -> None:
         waiting = {}
         for member in members:
             self.register.cases[member.name].redo_error = None
@@ -100,7 +100,7 @@ class Work:
             return run_on_workers(run_job, jobs, options.workers, options.seconds_for_a_case)
         return ((job, run_job(job)) for job in jobs)
 
-    def _commit(self, member: Member, outcome: Outcome) -> None:
+    def _commit(self, member: Enrolled, outcome: Outcome) -> None:
         name, result = member.name, self._fit_to_pass_on(member, outcome.result)
         if not self.done:
             self.output.commit_tables(None)  # If this run is cut short, the old ones must not pass for its own.
@@ -126,7 +126,7 @@ class Work:
             self.output.commit_failure(result)
             _log.error("%s: %s", name, result.error)
 
-    def _fit_to_pass_on(self, member: Member, result: Result) -> Result:
+    def _fit_to_pass_on(self, member: Enrolled, result: Result) -> Result:
         """Without paths and, for an identifiable scan, without whatever else leads to its patient."""
         paths = [self.output.path.absolute(), *(value for _, value in self.options if isinstance(value, Path))]
 
@@ -152,7 +152,7 @@ class Work:
     def _dicom_folder(self, name: str) -> Path:
         return beside(self.output.path, "dicom") / name
 
-    def _job(self, member: Member) -> Job:
+    def _job(self, member: Enrolled) -> Job:
         folder = self.output.path.resolve() / member.name
         marks = Marks.read(folder)
         names = [member.name, *([] if member.case.name in self.register.cases else [member.case.name])]
@@ -184,7 +184,7 @@ class Work:
             options | {name: bool(options.get(name)) for name in _FILE_OPTIONS} | {"model": None, "trust_model": None}
         )
 
-    def is_current(self, member: Member) -> bool:
+    def is_current(self, member: Enrolled) -> bool:
         """A failed case never is, since its cause may have passed."""
         folder = self.output.path / member.name
         result = find_result(folder)
@@ -195,7 +195,7 @@ class Work:
             (self._dicom_folder(member.name) / one).exists() for one in asked
         )
 
-    def is_as_begun(self, member: Member) -> bool:
+    def is_as_begun(self, member: Enrolled) -> bool:
         """For a folder that is out of date: whether the case is the same scan, and nothing else is asked of it."""
         folder = self.output.path / member.name
         result = find_result(folder)

@@ -10,8 +10,8 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, TimeoutError, wait
+from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
-from itertools import count
 from multiprocessing.context import SpawnContext, SpawnProcess
 from types import ModuleType
 from typing import Any, TypeVar
@@ -27,8 +27,9 @@ class Crash:
     problem: str
 
     @classmethod
-    def died(cls, how: object) -> Crash:
-        return cls(f"its worker crashed ({how}). A file may be damaged, or memory too short.")
+    def died(cls, exit_code: int | None = None) -> Crash:
+        how = "" if exit_code is None else f" (signal {-exit_code})" if exit_code < 0 else f" (status {exit_code})"
+        return cls(f"its worker crashed{how}. A file may be damaged, or memory too short.")
 
     @classmethod
     def hung(cls, seconds: float) -> Crash:
@@ -47,29 +48,45 @@ def run_on_workers(
     waiting = deque((job, False) for job in jobs)
     workers = max(min(workers, len(waiting)), 1)
     settings = max(1, _usable_cores() // workers), logging.getLogger("segcert").getEffectiveLevel()
-    context: Any = _Context()
-    pool = ProcessPool(workers, initializer=_start_worker, initargs=settings, context=context)
-    running: dict[Future, tuple[JobT, bool]] = {}
+    # A pool for each worker: one that is killed at the wrong moment breaks its whole pool.
+    pools: dict[int, Any] = {}
+    running: dict[Future, tuple[int, JobT, bool]] = {}
+
+    def give_next_job(number: int) -> None:
+        if waiting:
+            if number not in pools or not pools[number].active:
+                context: Any = _Context()
+                pools[number] = ProcessPool(1, initializer=_start_worker, initargs=(number, *settings), context=context)
+            job, is_retry = waiting.popleft()
+            running[pools[number].schedule(function, [job], timeout=timeout_s)] = number, job, is_retry
+
     try:
-        while waiting or running:
-            while waiting and len(running) < 2 * workers:
-                job, is_retry = waiting.popleft()
-                running[pool.schedule(function, [job], timeout=timeout_s)] = job, is_retry
+        for number in range(workers):
+            give_next_job(number)
+        while running:
             # Windows delivers Ctrl-C only between waits.
             for future in wait(running, timeout=1, return_when=FIRST_COMPLETED).done:
-                job, is_retry = running.pop(future)
+                number, job, is_retry = running.pop(future)
                 error = future.exception()
-                if isinstance(error, ProcessExpired) and not is_retry:
-                    waiting.appendleft((job, True))
-                elif isinstance(error, ProcessExpired):
-                    yield (
-                        job,
-                        Crash.died(f"signal {-error.exitcode}" if error.exitcode < 0 else f"status {error.exitcode}"),
-                    )
+                if isinstance(error, ProcessExpired | BrokenProcessPool):
+                    _stop([pools.pop(number)])
+                    if not is_retry:
+                        waiting.appendleft((job, True))
+                        give_next_job(number)
+                        continue
+                    outcome = Crash.died(getattr(error, "exitcode", None))
                 else:
-                    yield job, Crash.hung(timeout_s) if isinstance(error, TimeoutError) else future.result()
+                    outcome = Crash.hung(timeout_s) if isinstance(error, TimeoutError) else future.result()
+                give_next_job(number)
+                yield job, outcome
     finally:
+        _stop(list(pools.values()))
+
+
+def _stop(pools: list[Any]) -> None:
+    for pool in pools:
         pool.stop()
+    for pool in pools:
         pool.join()
 
 
@@ -85,8 +102,6 @@ def number_worker(number: int) -> None:
 class _Process(SpawnProcess):
     """Spawned, since a forked process cannot use CUDA."""
 
-    number = 0
-
     def start(self) -> None:
         # Hidden, the user's script is not run again in the worker, and needs no guard against that.
         main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
@@ -95,24 +110,13 @@ class _Process(SpawnProcess):
         finally:
             sys.modules["__main__"] = main
 
-    def run(self) -> None:
-        number_worker(self.number)
-        super().run()
-
 
 class _Context(SpawnContext):
-    def __init__(self) -> None:
-        self._started: dict[int, _Process] = {}
-
-    def Process(self, **arguments: Any) -> _Process:  # type: ignore[override]
-        """A worker that replaces a dead one takes its number, and so its GPU."""
-        process = _Process(**arguments)
-        process.number = next(n for n in count() if n not in self._started or not self._started[n].is_alive())
-        self._started[process.number] = process
-        return process
+    Process = _Process
 
 
-def _start_worker(threads: int, log_level: int) -> None:
+def _start_worker(number: int, threads: int, log_level: int) -> None:
+    number_worker(number)
     # NumPy and torch read this as they load, which is with the first job.
     os.environ.setdefault("OMP_NUM_THREADS", str(threads))
     logging.basicConfig(format="%(message)s")

@@ -8,7 +8,7 @@ import segcert
 from segcert.cli import main
 from segcert.result import load_result
 from tests.study.helpers import infer, rows, table, write_slices
-from tests.study.test_identity import everything_in
+from tests.study.test_privacy import everything_in
 
 
 def files(folder):

@@ -61,7 +61,9 @@ def test_a_scan_that_was_replaced_gets_its_marks_back_when_it_returns(marked):
 
 def test_one_patient_of_an_export_alone_is_the_same_case(tmp_path):
     for seed in (0, 1):
-        write_dicom_series(phantom_volume(seed, z_mm=(0, 5), patient_id=f"ID{seed}"), tmp_path / "export" / f"p{seed}" / "visit")
+        write_dicom_series(
+            phantom_volume(seed, z_mm=(0, 5), patient_id=f"ID{seed}"), tmp_path / "export" / f"p{seed}" / "visit"
+        )
     infer(tmp_path / "export", "-o", tmp_path / "out")
     before = stamps(tmp_path / "out")
     infer(tmp_path / "export" / "p1" / "visit", "-o", tmp_path / "out")

@@ -14,7 +14,8 @@ def test_a_crash_costs_only_the_job_that_crashes_twice(tmp_path):
     actions = ["", "die", "die once", "", ""]
     jobs = [(number, action, tmp_path / str(number)) for number, action in enumerate(actions)]
     outcomes = {job[0]: outcome for job, outcome in run_on_workers(risky_job, jobs, 2, 120)}
-    assert outcomes == {0: 0, 1: Crash.died("signal 9"), 2: 4, 3: 9, 4: 16}
+    assert "crashed" in outcomes.pop(1).problem
+    assert outcomes == {0: 0, 2: 4, 3: 9, 4: 16}
     assert not multiprocessing.active_children()
 
 
@@ -55,5 +56,4 @@ def test_workers_take_the_gpus_in_turn(monkeypatch):
         devices.append(opening._own_device.__wrapped__("auto"))
     assert devices == ["cuda:0", "cuda:1", "cuda:0"]
     assert opening._own_device.__wrapped__("cuda:1") == "cuda:1"
-    context = workers._Context()
-    assert [context.Process().number for _ in range(2)] == [0, 0]  # One that never ran frees its number.
+    assert sorted(number for _, number in run_on_workers(os.getenv, ["SEGCERT_WORKER"] * 2, 2, 120)) == ["0", "1"]

@@ -9,7 +9,7 @@ from segcert.io.cases import Case
 from segcert.io.dicom.series import write_dicom_series
 from segcert.io.nifti import write_nifti
 from segcert.io.person import Person
-from segcert.study.identity import Secrets, is_identifiable
+from segcert.study.privacy import Secrets, is_identifiable
 from tests.report.helpers import pixels
 from tests.study.helpers import infer, phantom_volume, result, rows, stamps, table
 
