@@ -81,8 +81,8 @@ def open_channels(case: Case, count: int, series: str | int | None = None) -> li
 def group_channels(cases: Sequence[Case], count: int) -> list[Case]:
     """Makes one case, `name`, of the files `name_0000`, `name_0001`, ... in a folder, as nnU-Net names channels.
 
-    A group that lacks one of `count` channels, or has more, fails when it is opened. With one channel, files such as
-    `scan_0001` that have no `scan_0000` beside them are cases of their own.
+    A group that lacks one of `count` channels, or has more, fails when it is opened. With one channel, numbered files
+    are cases of their own if they do not start at `_0000`, or lie on different grids.
     """
     groups: dict[tuple[str, str], list[tuple[int, Case]]] = defaultdict(list)
     for case in cases:
@@ -92,12 +92,22 @@ def group_channels(cases: Sequence[Case], count: int) -> list[Case]:
     joined = [
         _join(name, sorted(members, key=lambda member: member[0]), count)
         for (_, name), members in groups.items()
-        if count > 1 or any(number == 0 for number, _ in members)
+        if count > 1 or _are_channels(members)
     ]
     taken = {channel for case in joined for channel in case.channels}
     cases = [*joined, *(case for case in cases if case not in taken)]
     names = settle([claim_for_file(case.path, case.path)._replace(name=case.name) for case in cases])
     return sorted((replace(case, name=name) for case, name in zip(cases, names, strict=True)), key=lambda c: c.name)
+
+
+def _are_channels(members: list[tuple[int, Case]]) -> bool:
+    if all(number for number, _ in members):
+        return False
+    try:
+        first, *others = (case.image().grid for _, case in members[:_MOST_LISTED])
+    except InputError:
+        return len(members) == 1
+    return all(_same_voxels(first, other) for other in others)
 
 
 def _join(name: str, members: list[tuple[int, Case]], count: int) -> Case:

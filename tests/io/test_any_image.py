@@ -100,3 +100,12 @@ def test_the_volumes_of_one_file_are_channels(tmp_path, name):
     np.testing.assert_array_equal([stack.read().voxels for stack in open_channels(case, 3)], volumes)
     with pytest.raises(InputError, match=r"3 channel.*takes 2"):
         open_channels(case, 2)
+
+
+@pytest.mark.parametrize(("second_z", "names"), [(100, ["p"]), (50, ["p_0000", "p_0001"])])
+def test_patients_numbered_from_zero_are_no_channels(tmp_path, second_z, names):
+    for number, z in enumerate((100, second_z)):
+        as_nifti(make_scan(first_z=z)).to_filename(tmp_path / f"p_000{number}.nii")
+    cases = group_channels(find_cases(tmp_path), 1)
+    assert [case.name for case in cases] == names
+    assert bool(cases[0].fault) == (len(names) == 1)

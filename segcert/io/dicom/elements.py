@@ -18,6 +18,7 @@ from segcert.io.dicom.dictionary import BIG_ENDIAN, DEFLATED, EXPLICIT, KEYWORDS
 
 UNDEFINED_LENGTH = 0xFFFFFFFF
 _PAST_META, _PIXEL_DATA, _NEVER = 0x00030000, 0x7FE00010, 2**32
+_PAST_IMAGE_SIZE = 0x00290000
 _ITEM, _END_OF_ITEM, _END_OF_ITEMS = 0xFFFEE000, 0xFFFEE00D, 0xFFFEE0DD
 _LONG_VRS = frozenset(b"OB OD OF OL OV OW SQ SV UC UN UR UT UV".split())
 _SHORT_VRS = frozenset(b"AE AS AT CS DA DS DT FD FL IS LO LT PN SH SL SS ST TM UI UL US".split())
@@ -32,6 +33,7 @@ class Attributes:
     implicit: bool = False
     order: str = "<"
     values: dict[str, bytes] = field(default_factory=dict)
+    last_long_tag: int = 0
 
     def text(self, keyword: str) -> str:
         """An ASCII value, such as a UID or a code; empty if it is absent."""
@@ -95,7 +97,7 @@ class Attributes:
             # Some writers switch to implicit VR midway, as the standard itself does within UN.
             if not explicit or vr not in _SHORT_VRS:
                 at += 4 if explicit and vr in _LONG_VRS else 0
-                (length,) = long(data, at - 4)
+                (length,), self.last_long_tag = long(data, at - 4), tag
                 if tag == _END_OF_ITEM and stop == _NEVER:
                     return at, 0
                 if not tag and not length:
@@ -152,7 +154,7 @@ def parse(file: IO[bytes]) -> Parsed | None:
     if not magic and not _starts_with_element(data):
         return None
     parsed = _parse(data, magic)
-    while not parsed.pixel_span and not isinstance(parsed.error, ValueError) and len(data) == size < _LONGEST_HEADER:
+    while len(data) == size < _LONGEST_HEADER and _needs_more(parsed):
         data += file.read(7 * size)
         parsed, size = _parse(data, magic), 8 * size
     return parsed if magic or parsed.sop_class or parsed.attributes.text("StudyInstanceUID") else None
@@ -161,6 +163,13 @@ def parse(file: IO[bytes]) -> Parsed | None:
 def inflate(data: bytes, length: int) -> bytes:
     """At most `length` bytes of a deflated data set, however far it would unpack."""
     return zlib.decompressobj(-zlib.MAX_WBITS).decompress(data, length)
+
+
+def _needs_more(parsed: Parsed) -> bool:
+    """An object that is past the place of Rows without having any is no image, and may be very large."""
+    found = parsed.attributes
+    may_be_image = "Rows" in found.values or found.last_long_tag < _PAST_IMAGE_SIZE
+    return may_be_image and not parsed.pixel_span and not isinstance(parsed.error, ValueError)
 
 
 def _parse(data: bytes, at: int) -> Parsed:

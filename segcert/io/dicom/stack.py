@@ -87,6 +87,8 @@ class DicomStack:
             return "is a colour picture"
         if kinds & _PROJECTION_TYPES:
             return "is a projection (MIP or the like)"
+        if "MOSAIC" in kinds:
+            return "is a mosaic of many slices in one picture, which has to be converted to NIfTI"
         return self.why_unplaced
 
     @cached_property

@@ -8,6 +8,7 @@ from pydicom import Dataset, uid
 
 from segcert.errors import InputError
 from segcert.io.dicom import dictionary
+from segcert.io.dicom.elements import parse
 from segcert.io.geometry import is_sheared
 from segcert.io.volume import Grid, Volume
 from segcert.tasks.body.scan import open_scan, read_scan
@@ -203,3 +204,10 @@ def test_the_short_dictionary_agrees_with_pydicoms():
 def test_a_pixel_size_that_the_reconstructed_width_contradicts(tmp_path, view_mm, flags):
     scan = Volume(np.zeros((1, 512, 512), np.int16), Grid.axial((1, 512, 512), (3, 0.78, 0.78)))
     assert codes(open_scan(*save(slices_of(scan, ReconstructionDiameter=view_mm), tmp_path))) == flags
+
+
+def test_a_large_object_that_is_no_image_is_not_read_through(tmp_path):
+    (item,) = slices_of(make_scan(1), SOPClassUID=uid.RawDataStorage, Rows=None, Columns=None, PixelData=None)
+    item.private_block(0x7FE1, "VENDOR", create=True).add_new(1, "OB", bytes(10**6))
+    with save([item], tmp_path)[0].open("rb") as file:
+        assert parse(file).sop_class == uid.RawDataStorage and file.tell() < 10**5
