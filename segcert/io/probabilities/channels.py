@@ -22,7 +22,7 @@ from segcert.io.sources import Source, blaming
 PROBABILITY_SUFFIXES = (*ARRAY_SUFFIXES, *IMAGE_SUFFIXES)
 
 
-class Piece(NamedTuple):
+class ClassRun(NamedTuple):
     """Float32 values of one channel, for the flat voxels from `start` on."""
 
     channel: int
@@ -84,12 +84,12 @@ class Channels:
         """A view in `shape` of one value for each flat voxel."""
         return flat.reshape(self.shape, order="F" if self.arrays[0].first_axis_fastest else "C")
 
-    def pieces(self) -> Iterator[Piece]:
+    def pieces(self) -> Iterator[ClassRun]:
         """Every value once, in stored order. Each voxel's channels come in ascending order."""
         for file_index, array in enumerate(self.arrays):
             with blaming(array.source):
                 for channel, start, values in _cut(array, self.axis):
-                    yield Piece(file_index + channel, start, values)
+                    yield ClassRun(file_index + channel, start, values)
 
 
 def _cut(array: StoredArray, axis: int | None) -> Iterator[tuple[int, int, np.ndarray]]:

@@ -11,7 +11,7 @@ import torch
 from segcert.certainty.summary import Summary
 from segcert.errors import InputError
 from segcert.flags import Flag
-from segcert.io.probabilities.channels import Piece
+from segcert.io.probabilities.channels import ClassRun
 from segcert.models.saved.exclusive import ExclusiveClasses
 from segcert.models.saved.fold import fold
 from segcert.models.saved.member import Member
@@ -69,7 +69,7 @@ def check_one_image(members: Sequence[Member], *, named_alike: bool) -> list[Fla
     return flags
 
 
-def _summed(members: Distributions) -> Iterator[Piece]:
+def _summed(members: Distributions) -> Iterator[ClassRun]:
     for pieces in zip(*(member.probabilities() for member in members), strict=True):
         yield pieces[0]._replace(values=np.sum([piece.values for piece in pieces], axis=0))
 

@@ -10,7 +10,7 @@ import torch
 from segcert.certainty.summary import Summary
 from segcert.errors import InputError
 from segcert.flags import Flag
-from segcert.io.probabilities.channels import Channels, Piece
+from segcert.io.probabilities.channels import Channels, ClassRun
 from segcert.models.saved.file_options import SavedOptions
 from segcert.models.saved.fold import fold
 from segcert.models.saved.member import SURE_FROM, Member
@@ -38,7 +38,7 @@ class ExclusiveClasses(Member):
         sums = None if self._logits or self._options.normalise else np.zeros(self.voxels, np.float32)
         peak = np.full(self.voxels, -np.inf, np.float32) if read_again or self._logits else None
 
-        def watched() -> Iterator[Piece]:
+        def watched() -> Iterator[ClassRun]:
             for piece in self._classes():
                 if sums is not None:  # A GPU may give up midway, and the classes then come again.
                     sums[piece.voxels] = piece.values + (sums[piece.voxels] if piece.channel else 0)
@@ -65,20 +65,20 @@ class ExclusiveClasses(Member):
         self._keep(summary.labels, summary.top > SURE_FROM)
         return summary
 
-    def probabilities(self) -> Iterator[Piece]:
+    def probabilities(self) -> Iterator[ClassRun]:
         """A second pass, in which each voxel's values sum to 1, or to 0 if they are all zero."""
         for piece in self._classes():
             peak, top = self._peak[piece.voxels], self._top[piece.voxels]
             relative = np.exp(piece.values - peak) if self._logits else piece.values / np.where(peak > 0, peak, 1)
             yield piece._replace(values=relative * top)
 
-    def _classes(self) -> Iterator[Piece]:
+    def _classes(self) -> Iterator[ClassRun]:
         added = int(self._options.add_background)
         if added:  # Class 0 must come first, so it costs a pass of its own.
             left = np.full(self.voxels, self._whole, np.float32)
             for piece in self._pieces():
                 left[piece.voxels] -= piece.values
-            yield Piece(0, 0, left.clip(min=0, out=left))
+            yield ClassRun(0, 0, left.clip(min=0, out=left))
         yield from (piece._replace(channel=piece.channel + added) for piece in self._pieces())
 
     def _refusal(self) -> InputError:

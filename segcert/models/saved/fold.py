@@ -10,13 +10,13 @@ import torch
 
 from segcert.certainty.cpu import RunningSummary
 from segcert.certainty.summary import Summary, summarise
-from segcert.io.probabilities.channels import Piece
+from segcert.io.probabilities.channels import ClassRun
 
 logger = logging.getLogger(__name__)
 
 
 def fold(
-    read: Callable[[], Iterator[Piece]], shape: tuple[int, int], device: torch.device, *, logits: bool = False
+    read: Callable[[], Iterator[ClassRun]], shape: tuple[int, int], device: torch.device, *, logits: bool = False
 ) -> Summary:
     """The flat summary of (class, voxel) values. `read` starts afresh each time. Bad values raise a `ValueError`."""
     if device.type != "cpu":
@@ -31,7 +31,7 @@ def fold(
     return Summary(*running.fields)
 
 
-def gather(pieces: Iterator[Piece], shape: tuple[int, int], device: torch.device, *, logits: bool) -> Summary:
+def gather(pieces: Iterator[ClassRun], shape: tuple[int, int], device: torch.device, *, logits: bool) -> Summary:
     """All classes meet on `device`, and only the maps come back."""
     values = torch.empty(shape, dtype=torch.float32, device=device)
     for piece in _read_ahead(pieces):
@@ -39,7 +39,7 @@ def gather(pieces: Iterator[Piece], shape: tuple[int, int], device: torch.device
     return Summary(*(one.cpu().numpy() for one in summarise(values, 0, "softmax" if logits else None, detail=True)))
 
 
-def _read_ahead(pieces: Iterator[Piece]) -> Iterator[Piece]:
+def _read_ahead(pieces: Iterator[ClassRun]) -> Iterator[ClassRun]:
     """Unpacking takes most of the time, so the next piece is unpacked while this one is used."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, pieces, None)

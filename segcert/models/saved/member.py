@@ -9,7 +9,7 @@ import numpy as np
 
 from segcert.errors import InputError
 from segcert.flags import Flag
-from segcert.io.probabilities.channels import Channels, Piece
+from segcert.io.probabilities.channels import Channels, ClassRun
 
 SURE_FROM = 0.8
 _SAMPLED_VOXELS = 1_000_000
@@ -33,7 +33,7 @@ class Member:
         self._is_integer = channels.arrays[0].dtype.kind in "biu" and channels.arrays[0].scaling == (1, 0)
         self._whole = 255 if self._is_integer else 1
 
-    def _pieces(self) -> Iterator[Piece]:
+    def _pieces(self) -> Iterator[ClassRun]:
         """The stored values. At their end, probabilities that were called logits are refused."""
         within_one, highest = self._logits, 0.0
         for piece in self._channels.pieces():

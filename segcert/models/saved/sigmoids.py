@@ -12,7 +12,7 @@ from scipy.special import expit, logit
 
 from segcert.certainty.summary import Summary
 from segcert.errors import InputError
-from segcert.io.probabilities.channels import Channels, Piece
+from segcert.io.probabilities.channels import Channels, ClassRun
 from segcert.models.saved.fold import fold
 from segcert.models.saved.member import SURE_FROM, Member
 
@@ -71,7 +71,7 @@ class Sigmoids(Member):
             raise self._bad_values(values)
         return values.clip(0, self._whole) / self._whole
 
-    def _keep_on_disk(self, piece: Piece) -> None:
+    def _keep_on_disk(self, piece: ClassRun) -> None:
         try:
             self._file.seek(self._offset(piece.channel) + 4 * piece.start)
             self._file.write(piece.values.astype(np.float32).tobytes())
@@ -101,5 +101,5 @@ class TwoClasses:
     def summarise(self, device: torch.device, *, read_again: bool) -> Summary:
         return fold(self.probabilities, (2, self.voxels), device)
 
-    def probabilities(self) -> Iterator[Piece]:
-        return (Piece(channel, 0, values) for channel, values in enumerate(self._values))
+    def probabilities(self) -> Iterator[ClassRun]:
+        return (ClassRun(channel, 0, values) for channel, values in enumerate(self._values))

@@ -7,7 +7,7 @@ from scipy import special
 
 from segcert import Ensemble
 from segcert.errors import InputError
-from segcert.io.probabilities.channels import Piece
+from segcert.io.probabilities.channels import ClassRun
 from segcert.models.saved import fold, saved_model
 from segcert.models.saved.file_options import SavedOptions
 from segcert.models.saved.predictions import find_predictions
@@ -85,7 +85,7 @@ def test_a_softmax_passes(logits, tmp_path):
 
 
 def pieces():
-    return (Piece(channel, 0, values.ravel()) for channel, values in enumerate(LOGITS))
+    return (ClassRun(channel, 0, values.ravel()) for channel, values in enumerate(LOGITS))
 
 
 def test_the_route_of_a_gpu_gives_the_same_maps():
