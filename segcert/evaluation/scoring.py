@@ -89,11 +89,11 @@ def evaluate(
         write_scores(evaluation, _method(options, len(raters)), staged)
         save_plots(evaluation, staged)
         folder.commit_tables(staged)
-    for kind, lines in (("Note", evaluation.notes), ("Not scored", problems)):
+    for kind, lines in (("", evaluation.notes), ("Not scored: ", problems)):
         for line in lines[:_MOST_LOGGED]:
-            logger.warning("%s: %s", kind, " ".join(line.splitlines()))
+            logger.warning("%s%s", kind, " ".join(line.splitlines()))
         if len(lines) > _MOST_LOGGED:
-            logger.warning("%s: %d more, listed in %s", kind, len(lines) - _MOST_LOGGED, out / "summary.json")
+            logger.warning("%s%d more, listed in %s", kind, len(lines) - _MOST_LOGGED, out / "summary.json")
     return evaluation
 
 
@@ -110,8 +110,8 @@ def _mapped(probabilities: Path, out: Path) -> list[Path]:
             raise InputError(results[0].error)
     except InputError as error:
         raise InputError(
-            f"{probabilities}: it holds no cases that segcert wrote, nor probabilities that can be read as they are. "
-            f"Run `segcert maps` on it, and evaluate its output.\n{error}"
+            f"{probabilities}: it holds no cases that segcert wrote, nor readable probabilities: {error}\n"
+            "Probabilities that need options must go through `segcert maps` first."
         ) from error
     return [out / result.case for result in results]
 
