@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from segcert.certainty.crossings import Slopes
+from segcert.certainty.crossings import SHARP_REACH_VOXELS, Slopes
 from segcert.certainty.inputs import Activation, count_classes, like, plain, to_numpy
-from segcert.certainty.shapes import neighbours, thick_patches, tiny_islands, widen
+from segcert.certainty.shapes import bounding_box, neighbours, thick_patches, tiny_islands, widen
 from segcert.certainty.summary import Summary, summarise
 from segcert.certainty.threshold import split_and_threshold
 
@@ -113,19 +113,23 @@ def borders_of(
     scored = summary.mcc >= 0
     low = scored & (summary.mcc <= threshold)
     unsure = low if summary.top is None else low | (scored & (summary.top < split))
-    most_slices = math.inf if whole or low.ndim < 3 else _BAND_SLICES
-    slopes = Slopes(summary, unsure, num_classes, split, most_slices)
-    crossed = slopes.crossings()
-    doubt = thick_patches(unsure & ~crossed, summary.labels, coarseness)
     steps = _sharp_steps(summary, scored & ~low, coarseness) if close_gaps else None
-    mask = (low if steps is None else low | (steps >= 0)) & ~doubt
-    specks = tiny_islands(mask)
+    mask = low.copy() if steps is None else low | (steps >= 0)
+    specks, doubt = np.zeros((2, *mask.shape), bool)
+    # Most of a scan is air, and most of a channel is empty.
+    box = bounding_box(unsure | mask, margin=SHARP_REACH_VOXELS + 2)
+    most_slices = math.inf if whole or low.ndim < 3 else _BAND_SLICES
+    part = Summary(summary.labels[box], summary.mcc[box], None)
+    slopes = Slopes(part, unsure[box], num_classes, split, most_slices)
+    crossed = slopes.crossings()
+    doubt[box] = thick_patches(unsure[box] & ~crossed, part.labels, coarseness)
+    thin = mask[box] & ~doubt[box]
+    specks[box] = tiny_islands(thin)
     # Where no label changes there is no border, however thin the patch. A border keeps its outer voxels.
-    near = widen(widen((crossed | slopes.edges()) & low, 1) & low, 1)
-    astray = mask & low & ~near
-    astray &= ~tiny_islands(astray)
-    doubt |= astray
-    mask &= ~(specks | astray)
+    near = widen(widen((crossed | slopes.edges()) & low[box], 1) & low[box], 1)
+    astray = thin & low[box] & ~near
+    doubt[box] |= astray & ~tiny_islands(astray)
+    mask[box] &= ~(specks[box] | doubt[box])
 
     pairs = None
     if summary.runner_up is not None:

@@ -98,3 +98,13 @@ def widen(mask: np.ndarray, radius: int) -> np.ndarray:
             wider[late] |= mask[early]
             mask, done = wider, done + shift
     return mask
+
+
+def bounding_box(mask: np.ndarray, margin: int) -> tuple[slice, ...]:
+    """The box around `mask` and `margin` voxels more; for an empty mask, a small one in a corner."""
+    box = []
+    for axis in range(mask.ndim):
+        used = np.flatnonzero(mask.any(tuple(other for other in range(mask.ndim) if other != axis)))
+        first, last = (int(used[0]), int(used[-1])) if used.size else (0, 0)
+        box.append(slice(max(first - margin, 0), last + margin + 1))
+    return tuple(box)

@@ -140,6 +140,13 @@ def test_a_part_with_its_context_equals_the_whole(smoothness, thickness):
             np.testing.assert_array_equal(getattr(part, name)[start - first :][:10], getattr(whole, name)[start:][:10])
 
 
+@pytest.mark.parametrize("shape", [(30, 30), (9, 30, 30), (0, 30)])
+def test_an_image_with_nothing_unsure(shape):
+    found = find_borders(two_sided(np.full(shape, 9.0)), 0)
+    assert found.mask.shape == shape
+    assert not (found.mask | found.specks | found.doubt).any()
+
+
 def test_bad_calls():
     probs = two_sided(15 - RADIUS)
     with pytest.raises(ValueError, match="batch"):
