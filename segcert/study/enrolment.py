@@ -14,7 +14,7 @@ from segcert.errors import InputError
 from segcert.io.cases import Case
 from segcert.io.images import open_image
 from segcert.io.naming import claim_for_file, settle
-from segcert.result import find_result
+from segcert.result import FIRST_SCAN, find_result
 from segcert.study.command_options import RunOptions
 from segcert.study.content import files_id, place_id, slice_id, slice_place
 from segcert.study.input_cases import InputCase, stacks_of
@@ -85,7 +85,7 @@ def recognise(members: Sequence[Enrolled], out: Path, register: Register, key: K
 
     pair(lambda one: (one.files_id, one.place), lambda name, entry: (entry.files_id, place(name, entry)), same=True)
     pair(lambda one: (one.files_id, one.case.name), lambda name, entry: (entry.files_id, name), same=True)
-    pair(lambda one: one.files_id, lambda _, entry: entry.files_id, same=True)
+    pair(lambda one: one.files_id, lambda _, entry: entry.files_id or entry.scan_id, same=True)
 
     strangers = [member for member in members if member.known_as is None]
     slices = _Slices(out, list(free) if strangers else [])
@@ -98,8 +98,9 @@ def recognise(members: Sequence[Enrolled], out: Path, register: Register, key: K
                 if member.known_as is None and name in free and fits and (name == member.case.name or not by_name):
                     claim(member, name, slices.scan_ids[name])
 
-    # A folder that was never matched to its files, and has no slice to tell by, goes by its name.
-    blind = {name for name, entry in free.items() if entry.files_id is None and name not in slices.scan_ids}
+    # A folder of format version 1 that has no slice to tell by, and has never been matched, goes by its name.
+    blind = {name for name, entry in free.items() if (entry.scan_id, entry.files_id) == (FIRST_SCAN, None)}
+    blind -= slices.scan_ids.keys()
     pair(lambda one: one.case.name, lambda name, _: name if name in blind else None, same=True)
     pair(lambda one: one.place, place, same=False)
     for member in members:
@@ -114,7 +115,7 @@ class _Slices:
         self._names = defaultdict(list)
         for name in names:
             result = find_result(out / name)
-            if result is None or result.command == "maps" or result.level.z_mm is None:
+            if result is None or result.command != "infer" or result.level.z_mm is None:
                 continue
             known = result.slice_id
             for run in result.runs if known is None else ():  # Version 1 has only the slices themselves.

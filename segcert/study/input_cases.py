@@ -8,14 +8,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from segcert.errors import InputError
-from segcert.io.any_image import group_channels, open_any
+from segcert.io.any_image import group_channels
 from segcert.io.cases import Case, survey
 from segcert.io.images import IMAGE_SUFFIXES
 from segcert.io.naming import file_stem
 from segcert.io.sources import Source, walk
 from segcert.io.volume import Stack
 from segcert.models.saved.predictions import SavedCase, find_predictions
-from segcert.study.command_options import InferOptions, MapsOptions, ModelOptions, PredictOptions, RunOptions
+from segcert.study.command_options import InferOptions, MapsOptions, PredictOptions, RunOptions
 from segcert.tasks.body.scan import open_case, other_series
 
 InputCase = Case | SavedCase
@@ -60,14 +60,11 @@ def _only_scans(cases: Sequence[Case], inputs: Sequence[Path], masks: Sequence[P
 
 
 def stacks_of(case: InputCase, options: RunOptions) -> Iterator[Stack]:
-    """Those that a result of this command could have been made from."""
-    if isinstance(case, Case) and isinstance(options, ModelOptions):
+    """Those that `infer` could have measured."""
+    if isinstance(case, Case) and isinstance(options, InferOptions):
         with suppress(InputError):
-            if isinstance(options, InferOptions):
-                for series in dict.fromkeys((options.series, None, *other_series(case))):
-                    yield open_case(case, series)
-            else:
-                yield open_any(case, options.series)
+            for series in dict.fromkeys((options.series, None, *other_series(case))):
+                yield open_case(case, series)
 
 
 def vertebrae_of(names: Sequence[str], options: RunOptions, *, only_case: bool) -> Path | None:

@@ -86,18 +86,18 @@ def read_reviews(path: Path, names: Mapping[str, str], warn: Callable[[str], Non
         raise InputError(f"{path}: needs the columns case, and decision or corrected_z_mm; found {table.columns}.")
     columns = {"decision": decision_column, "note": note_column, "corrected_z_mm": z_column}
     saved_at = datetime.fromtimestamp(path.stat().st_mtime, timezone.utc)
-    only_withdraws = not is_results and not any(row.text(name) for row in table.rows for name in columns.values())
+    only_withdraws = not is_results and all(_is_empty(row, name) for row in table.rows for name in columns.values())
     reviews: dict[str, ReviewRow] = {}
     for row in table.rows:
         if (name := names.get(row.text(case_column))) is None:
             warn(f"{path}, line {row.line}: no case has this row's name, so it is not used.")
             continue
-        marked_at, its_id = _time(row, time_column), row.text(id_column) or None
+        marked_at, its_id = _time(row, time_column), None if row.is_missing(id_column) else row.text(id_column)
         cells = {"decision": _decision(row, decision_column), "note": row.text(note_column)}
         cells["corrected_z_mm"] = (
             None if row.text(z_column).casefold() in _WITHDRAWN else row.number(z_column, unit="mm")
         )
-        filled = [mark for mark, column in columns.items() if row.text(column)]
+        filled = [mark for mark, column in columns.items() if not _is_empty(row, column)]
         whole = [mark for mark, column in columns.items() if column]
         said = {mark: cells[mark] for mark in (filled if filled and not marked_at else whole)}
         is_blank = not (filled or marked_at or its_id or only_withdraws)
@@ -108,15 +108,20 @@ def read_reviews(path: Path, names: Mapping[str, str], warn: Callable[[str], Non
     return reviews
 
 
+def _is_empty(row: Row, column: str | None) -> bool:
+    """R and pandas write NA for an empty cell, which must not withdraw a mark."""
+    return row.is_missing(column) and row.text(column).casefold() not in _WITHDRAWN
+
+
 def _decision(row: Row, column: str | None) -> Any:
-    if (word := row.text(column).casefold()) not in (*_DECISIONS, *_WITHDRAWN, ""):
+    if (word := row.text(column).casefold()) not in (*_DECISIONS, *_WITHDRAWN) and not row.is_missing(column):
         raise row.error(f"the decision is {row.text(column)!r}. Write accepted, rejected or none, or leave it empty.")
     return _DECISIONS.get(word)
 
 
 def _time(row: Row, column: str | None) -> datetime | None:
     try:
-        return TypeAdapter(AwareDatetime).validate_python(row.text(column)) if row.text(column) else None
+        return TypeAdapter(AwareDatetime).validate_python(row.text(column)) if not row.is_missing(column) else None
     except ValidationError:
         raise row.error(
             "marked_at is not as report.html wrote it. Export the marks again, or empty the cell."

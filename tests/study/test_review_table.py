@@ -74,7 +74,7 @@ def test_a_rejection_stands_until_it_is_lifted_and_an_acceptance_lapses(finished
     mark(scans, out, "a.csv", "p0,rejected,arm,\np1,accepted,,")
     infer(scans, "-o", out, "--tta")
     assert [(row["decision"], row["status"]) for row in table(out).values()] == [("rejected", "review"), ("", "ok")]
-    mark(scans, out, "b.csv", "p0,,,\np1,accepted,,", "--tta")
+    mark(scans, out, "b.csv", "p0,NA,,NA\np1,accepted,,", "--tta")
     assert [row["decision"] for row in table(out).values()] == ["rejected", "accepted"]
     mark(scans, out, "c.csv", "p0,none,,", "--tta")
     assert (table(out)["p0"]["status"], table(out)["p0"]["note"]) == ("ok", "arm")
