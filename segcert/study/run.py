@@ -104,7 +104,7 @@ def run_cases(inputs: Sequence[Path], out: Path, options: RunOptions, listener: 
                 keep_table(out, is_private=False)
             rows = write_tables(output, register, extras, with_ids=not options.no_identifiers)
     for path, why in list(unread.items())[:_MOST_LISTED]:
-        warn(f"{path}: passed over, though it may hold a scan ({why}).")
+        warn(f"{path}: passed over, though it may hold a scan. {why}")
     if len(unread) > _MOST_LISTED:
         warn(f"{len(unread) - _MOST_LISTED} more such files were passed over. `segcert inspect` lists them.")
     if faults:
