@@ -41,12 +41,11 @@ def read_checkpoint(path: Path) -> Checkpoint:
             # Mapped, so that the optimiser's state is never read.
             stored = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
     except pickle.UnpicklingError as error:
-        names = set(torch.serialization.get_unsafe_globals_in_checkpoint(path)) - set(_LOGGED_TYPES)
         raise InputError(
-            f"{path}: holds {', '.join(sorted(names)) or 'objects'} besides weights, and loading that could run "
-            "code. Save it again with only tensors, numbers and text."
+            f"{path}: is damaged, or holds objects whose loading could run code. "
+            "Save it again with only tensors, numbers and text."
         ) from error
-    except (RuntimeError, OSError, EOFError, ValueError) as error:
+    except (RuntimeError, OSError, EOFError, LookupError, ValueError) as error:
         raise InputError(f"{path}: is damaged, or not a checkpoint. Copy it again.") from error
     try:
         return Checkpoint(

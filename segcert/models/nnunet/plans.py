@@ -101,8 +101,10 @@ def _check(plans: dict[str, Any], configuration: dict[str, Any], name: str) -> N
     architecture = configuration["architecture"]
     _allow("network", architecture["network_class_name"], _NETWORKS)
     architecture["network_class_name"] = _NETWORKS[architecture["network_class_name"]]
-    for argument in architecture["_kw_requires_import"]:
-        _allow("layer", architecture["arch_kwargs"][argument], {None, *_LAYERS})
+    # Not only those in _kw_requires_import, since trainers import others themselves.
+    for value in architecture["arch_kwargs"].values():
+        if isinstance(value, str):
+            _allow("layer", value, _LAYERS)
     _allow("reader", plans["image_reader_writer"], READERS)
     _allow("label manager", plans["label_manager"], ["LabelManager"])
     _allow("preprocessor", configuration["preprocessor_name"], ["DefaultPreprocessor"])
@@ -118,8 +120,9 @@ def _check(plans: dict[str, Any], configuration: dict[str, Any], name: str) -> N
     for key in ("mode", "aniso_axis_mode"):
         _allow(f"export with {key}", export.get(key, "linear"), _TWO_VOXEL_MODES)
     _allow("export with is_seg", export.get("is_seg", False), [False])
-    if sorted(plans["transpose_forward"]) != [0, 1, 2] or len(configuration["patch_size"]) not in (2, 3):
-        raise InputError("its transpose_forward or patch_size is not that of a 2D or 3D model.")
+    patch, spacing = configuration["patch_size"], configuration["spacing"]
+    if sorted(plans["transpose_forward"]) != [0, 1, 2] or len(patch) not in (2, 3) or len(patch) != len(spacing):
+        raise InputError("its transpose_forward, patch_size or spacing is not that of a 2D or 3D model.")
 
 
 def _allow(what: str, name: object, allowed: Collection[object]) -> None:

@@ -23,7 +23,7 @@ from segcert.models.views import View
 
 logger = logging.getLogger(__name__)
 
-# 1 x 1 x 2 m at 0.8 mm is a third more than this; a header in the wrong unit asks for far more.
+# Three whole bodies at 0.8 mm. A header in the wrong unit asks for far more.
 _MAX_NETWORK_VOXELS = 3e9
 
 

@@ -3,6 +3,7 @@
 import logging
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -39,6 +40,7 @@ def set_entry(content, path, value):
         ("resampling_fn_probabilities", "resize", "resampling 'resize'"),
         ("resampling_fn_probabilities_kwargs/order", 3, "export with order 3"),
         ("resampling_fn_probabilities_kwargs/mode", "area", "export with mode 'area'"),
+        ("spacing", [2, 2], "spacing is not that of a 2D or 3D model"),
         ("inherits_from", "3d_fullres", "Circular"),
     ],
 )
@@ -75,12 +77,13 @@ def test_a_trainer_whose_network_cannot_be_built_is_refused_by_name(trainer, tmp
         Segmenter(write_model(tmp_path / "model", trainer=trainer), device="cpu")
 
 
-@pytest.mark.parametrize("entry", ["network_class_name", "arch_kwargs/nonlin"])
-def test_a_module_that_the_plans_name_is_not_imported(entry, model, tmp_path, monkeypatch):
+@pytest.mark.parametrize("entry", ["network_class_name", "arch_kwargs/nonlin", "arch_kwargs/conv_op"])
+def test_a_module_that_the_plans_name_is_not_imported(entry, tmp_path, monkeypatch):
+    model = write_model(tmp_path / "model", trainer="nnUNetTrainerBN")  # It imports conv_op, listed or not.
     (tmp_path / "beside_the_model.py").write_text("class Layer: ...")
     monkeypatch.syspath_prepend(tmp_path)
-    entry = f"configurations/parent/architecture/{entry}"
-    edit(model / "plans.json", lambda plans: set_entry(plans, entry, "beside_the_model.Layer"))
+    for key, value in ((entry, "beside_the_model.Layer"), ("_kw_requires_import", ["nonlin"])):
+        edit(model / "plans.json", partial(set_entry, path=f"configurations/parent/architecture/{key}", value=value))
     with pytest.raises(InputError, match="beside_the_model"):
         Segmenter(model, device="cpu")
     assert "beside_the_model" not in sys.modules
@@ -92,7 +95,7 @@ def test_a_checkpoint_cannot_run_code(model, tmp_path):
             return Path.touch, (tmp_path / "ran",)
 
     edit(model / CHECKPOINT, lambda checkpoint: checkpoint.update(logging=MakesAFile()))
-    with pytest.raises(InputError, match=r"holds .*pathlib.* could run code"):
+    with pytest.raises(InputError, match="could run code"):
         Segmenter(model, device="cpu")
     assert not (tmp_path / "ran").exists()
 

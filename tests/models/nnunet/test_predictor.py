@@ -1,5 +1,7 @@
 """segcert's labels against those that nnU-Net itself writes."""
 
+import itertools
+
 import nibabel as nib
 import numpy as np
 import pytest
@@ -14,6 +16,7 @@ from segcert.certainty.dice import pair_sizes, pairwise_dice
 from segcert.io.geometry import to_file_order
 from segcert.io.images import open_image
 from segcert.io.volume import ScanInfo
+from tests.models.devices import CARD, StandInCard
 from tests.models.nnunet.helpers import (
     LABELS,
     REGIONS,
@@ -220,3 +223,30 @@ def test_dicom_is_flagged_if_the_converter_of_the_training_files_matters(options
     scan = Volume(np.ones((8, 16, 12), np.int16), Grid.axial((8, 16, 12), (3, 2, 2)), ScanInfo(series_uid="1.2"))
     slab = next(Segmenter(write_model(tmp_path / "model", **options), device="cpu").summarise(scan, range(8)))
     assert [flag.code for flag in slab.flags] == ["axis_order_assumed"] * flagged
+
+
+def test_no_logits_come_back_from_the_device(tmp_path):
+    segmenter = Segmenter(write_model(tmp_path / "model", folds=2, mirror=(2,)), device="cpu")
+    scan = read(write_image(tmp_path / "a.nii.gz", shape=(21, 23, 4), margin=[(1, 0), (0, 2), (0, 0)]))
+    segmenter.device = CARD
+    with StandInCard() as card:
+        (slab,) = segmenter.summarise(scan, range(4))
+    assert {"convolution", "_embedding_bag_forward_only"} <= card.operations
+    assert card.returned == [scan.grid.shape] * (len(slab.summary) + len(slab.votes) + len(slab.extra))
+
+
+def test_running_out_of_memory_midway_changes_no_map(tmp_path):
+    segmenter = Segmenter(write_model(tmp_path / "model"), device="cpu")
+    scan, calls = read(write_image(tmp_path / "a.nii.gz", shape=(18, 24, 30))), itertools.count()
+
+    def fail_once(module, _):
+        if type(module).__name__ == "PlainConvUNet" and next(calls) == 4:
+            raise torch.OutOfMemoryError
+
+    with torch.nn.modules.module.register_module_forward_pre_hook(fail_once):
+        slabs = list(segmenter.summarise(scan, range(30)))
+    assert [len(slab.flags) for slab in (slabs[0], slabs[-1])] == [0, 1]
+    expected = [slab.summary.mcc for slab in segmenter.summarise(scan, range(30))]
+    np.testing.assert_allclose(
+        np.concatenate([slab.summary.mcc for slab in slabs]), np.concatenate(expected), atol=1e-6
+    )
