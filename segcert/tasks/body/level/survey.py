@@ -17,7 +17,7 @@ PIXEL_MM = 2.0
 STEP_MM = 2.5
 SIZE = 240
 _BRIGHTEST_HU = 1500
-_SLICES_PER_READ = 16
+_SLICES_PER_READ, _SLICES_PER_RESIZE = 16, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,10 +45,12 @@ def take_survey(stack: Stack, low_mm: float = -np.inf, high_mm: float = np.inf, 
     planes = read_planes(stack, indices)
     below = above = next(planes)
     reached = 0
-    for plane, position in zip(torch.from_numpy(hu), positions.tolist(), strict=True):
+    for plane, position in zip(hu, positions.tolist(), strict=True):
         while reached < position:
             below, above, reached = above, next(planes), reached + 1
-        torch.lerp(torch.from_numpy(above), torch.from_numpy(below), reached - position, out=plane)
+        np.subtract(below, above, out=plane)
+        plane *= reached - position
+        plane += above
     return Survey(hu, z_mm, source_z)
 
 
@@ -73,7 +75,7 @@ def shrink(scan: Volume) -> np.ndarray:
 
 
 def _shrink_each(scan: Volume) -> Iterator[np.ndarray]:
-    """One slice at a time, which stays in the cache."""
+    """NumPy takes a slice at a time, which stays in the cache. torch takes several, to wake its threads less."""
     shown, spacing_mm = scan.grid.to_display(scan.voxels), scan.grid.display_spacing_mm
     spare = np.maximum((shown.shape[1:] - SIZE * PIXEL_MM / np.array(spacing_mm) - 1) // 2, 0).astype(int)
     shown = shown[:, spare[0] : shown.shape[1] - spare[0], spare[1] : shown.shape[2] - spare[1]]
@@ -84,18 +86,23 @@ def _shrink_each(scan: Volume) -> Iterator[np.ndarray]:
     pixels, missing = int(block.prod()), -shape % block
     fits_int16 = shown.dtype == np.int16 and pixels * _BRIGHTEST_HU <= np.iinfo(np.int16).max
     padded = np.empty(shape + missing, np.int16 if fits_int16 else np.float32)
+    inside = padded[: shape[0], : shape[1]]
+    # NumPy compares integers with an array many times as fast as with a number.
+    floor, ceiling = (np.full(shape, hu, padded.dtype) for hu in (AIR_HU, _BRIGHTEST_HU))
+    means = np.empty((min(len(shown), _SLICES_PER_RESIZE), *(padded.shape // block)), np.float32)
     rows, columns = wanted.tolist()
     left, top = (SIZE - columns) // 2, (SIZE - rows) // 2
-    margins = (left, SIZE - columns - left, top, SIZE - rows - top)
-    for plane in shown:
-        padded[: shape[0], : shape[1]] = plane
-        padded[shape[0] :] = padded[shape[0] - 1]
-        padded[:, shape[1] :] = padded[:, shape[1] - 1, None]
-        # NumPy clips integers ten times as slowly.
-        torch.from_numpy(padded).nan_to_num_(AIR_HU).clamp_(int(AIR_HU), _BRIGHTEST_HU)
-        means = torch.from_numpy(block_sums(padded, *block) * np.float32(1 / pixels))
-        hu = functional.interpolate(means[None, None], (rows, columns), mode="bilinear")
-        yield functional.pad(hu, margins, value=AIR_HU).numpy()[0, 0]
+    for start in range(0, len(shown), _SLICES_PER_RESIZE):
+        planes = shown[start : start + _SLICES_PER_RESIZE]
+        for mean, plane in zip(means, planes, strict=False):
+            inside[:] = plane
+            (np.maximum if fits_int16 else np.fmax)(inside, floor, out=inside)  # NaN becomes air
+            np.minimum(inside, ceiling, out=inside)
+            padded[shape[0] :] = padded[shape[0] - 1]
+            padded[:, shape[1] :] = padded[:, shape[1] - 1, None]
+            np.multiply(block_sums(padded, *block), np.float32(1 / pixels), out=mean)
+        hu = functional.interpolate(torch.from_numpy(means[None, : len(planes)]), (rows, columns), mode="bilinear")
+        yield from functional.pad(hu, (left, SIZE - columns - left, top, SIZE - rows - top), value=AIR_HU)[0].numpy()
 
 
 def ramp(values: np.ndarray, low: float, high: float) -> np.ndarray:

@@ -39,6 +39,11 @@ def test_integers_shrink_as_floats_do_and_metal_does_not_overflow(pixel_mm):
     assert planes[0, 120, 120] == pytest.approx(1500)
 
 
+def test_missing_values_shrink_to_air():
+    voxels = np.full((1, 8, 8), np.nan, np.float32)
+    assert (shrink(Volume(voxels, Grid.axial(voxels.shape, (1, 1, 1)))) == -1000).all()
+
+
 def test_the_survey_interpolates_between_uneven_slices():
     grid = Grid.axial((60, 8, 8), (1, 2, 2)).take([50, 31, 30, 12, 7, 0])
     survey = take_survey(Volume(np.ones(grid.shape, np.int16) * grid.z_mm.astype(np.int16)[:, None, None], grid))
