@@ -36,7 +36,7 @@ def _in_place(array: np.ndarray, dtype: str, activation: Activation, detail: boo
     if run < WIDTH or not array.size:
         return _from_copies(array, dtype, activation, detail)
     maps = _empty_fields([array.shape[1 + axis] for axis in order], channels, detail)
-    source = kernel.Source(dtype, channels, step, interleaved=channels > 1 and class_step == array.itemsize)
+    source = kernel.Storage(dtype, channels, step, interleaved=channels > 1 and class_step == array.itemsize)
     program = kernel.summarise_voxels(source, activation, detail, len(runs))
     arguments = (*(one.ctypes.data for one in maps), *chain(*runs))
     voxels, task = maps[0].size, VALUES_PER_TASK // channels // kernel.TILE * kernel.TILE or kernel.TILE
@@ -131,7 +131,7 @@ class RunningSummary:
                 field[stop - spare : stop] = part[:spare]
 
     def _fold(self, index: int, values: np.ndarray, fields: list[np.ndarray]) -> None:
-        source = kernel.Source(str(values.dtype), self._num_classes, values.itemsize)
+        source = kernel.Storage(str(values.dtype), self._num_classes, values.itemsize)
         program = kernel.fold_class(source, bool(self._activation), index == 0, index == self._num_classes - 1)
         addresses = (field.ctypes.data for field in fields)
         if values.size and not program(values.size, values.ctypes.data, index, *addresses):

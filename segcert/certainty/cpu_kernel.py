@@ -28,7 +28,7 @@ _LINE_BYTES = 64
 _STATE_TYPES = (INTS, FLOATS, FLOATS) * 2
 
 
-class Source(NamedTuple):
+class Storage(NamedTuple):
     """What a kernel reads. `step` is the bytes from one voxel to the next; `interleaved` means channels last."""
 
     dtype: str
@@ -79,7 +79,7 @@ class Source(NamedTuple):
 
 
 @lru_cache(128)
-def summarise_voxels(source: Source, activation: Activation, detail: bool, axes: int) -> Program:
+def summarise_voxels(source: Storage, activation: Activation, detail: bool, axes: int) -> Program:
     """A program of (start, stop, address, class step, room, the fields' addresses, each axis's length and step).
 
     It summarises voxels `start` to `stop` of a classes-first array whose last axis holds at least `WIDTH`. `room` is
@@ -147,7 +147,7 @@ def summarise_voxels(source: Source, activation: Activation, detail: bool, axes:
 
 
 @lru_cache(32)
-def fold_class(source: Source, logits: bool, begins: bool, ends: bool) -> Program:
+def fold_class(source: Storage, logits: bool, begins: bool, ends: bool) -> Program:
     """A program of (voxels, address, class, the six fields' addresses) that folds in contiguous values of one class.
 
     `voxels` is a multiple of `WIDTH`. The state waits in the fields until the last class turns it into maps.
