@@ -13,13 +13,13 @@ from pathlib import Path
 import numpy as np
 import torch
 from scipy import ndimage, stats
-from segcert.tasks.body.confidence import case_confidence
-from segcert.tasks.body.ranges import area_range_cm2
 from torch.nn import functional
 
-from segcert import Grid, Segmenter, Volume, border_threshold, find_borders, mcc
+from segcert import Calibration, Grid, Prediction, Segmenter, Volume, border_threshold, find_borders, mcc, measure
 from segcert.evaluation import scores
+from segcert.evaluation.calibrating import calibrate_predictions
 from segcert.tasks.body.tissues import MUSCLE, SAT, TISSUE_NAMES, VAT
+from segcert.tasks.totals import ClassTotals
 from segcert.training import body_stresses, scanner_stresses
 from segcert.training.labelled_slice import LabelledSlice, one_hot
 
@@ -40,6 +40,14 @@ class Case:
 
     def volume(self) -> Volume:
         return Volume(self.hu[None], Grid.axial((1, *self.hu.shape), (3, self.pixel_mm, self.pixel_mm)))
+
+    def prediction(self, calibration: Calibration | None = None) -> Prediction:
+        return Prediction(self.volume(), self.probabilities[:, None], TISSUE_NAMES, calibration=calibration)
+
+    def confidence(self) -> float:
+        totals = ClassTotals(self.volume().grid, range(1), TISSUE_NAMES, hu_ranges={})
+        totals.add(next(self.prediction().slabs(range(1))))
+        return totals.confidence
 
     def changed(self, hu: np.ndarray, labels: np.ndarray, pixel_mm: float) -> "Case":
         new = replace(self, hu=hu.astype(np.float32), labels=labels, pixel_mm=pixel_mm)
@@ -154,7 +162,7 @@ def stress(cases: list[Case]) -> None:
             body = case.body()
             right = (case.probabilities.argmax(0) == case.labels)[body].mean()
             certainty = mcc(case.probabilities, 0)[body].mean()
-            rows.append([*case.dice(), right, certainty, case_confidence(case.probabilities)])
+            rows.append([*case.dice(), right, certainty, case.confidence()])
         medians.append(np.nanmedian(rows, axis=0))
         print_row(name, *map(float, medians[-1]))
     columns = np.array(medians).T
@@ -162,32 +170,35 @@ def stress(cases: list[Case]) -> None:
         print(f"Spearman, {name} and mean of three Dice: {stats.spearmanr(values, columns[:3].mean(0))[0]:.2f}")
 
 
+def calibrated(cases: list[Case]) -> Calibration:
+    """As the bundled model is: sharper probabilities would break its borders, and the body's checks flag its cases."""
+    predictions, references = [case.prediction() for case in cases], [case.labels for case in cases]
+    return calibrate_predictions(predictions, references, temperature=1, norms=False)
+
+
 def ranges(cases: list[Case]) -> None:
-    """Fits each tissue's `possible` probability, and measures coverage with each patient left out of that fit too."""
-    candidates = np.round(np.arange(0.495, 0, -0.005), 3)
-    patients = np.array([case.patient for case in cases])
-    print_row("tissue", "fitted", "coverage, left out of the fit", "coverage as shipped", "median width as shipped")
-    for label in TISSUES:
-        needed, held, widths = [], [], []
-        for case in cases:
-            reference, own = (case.labels == label).sum(), case.probabilities[label]
-            area, own = (case.probabilities.argmax(0) == label).sum(), own[own >= candidates[-1]]
-            covering = (p for p in candidates if (own > 1 - p).sum() <= reference <= max((own >= p).sum(), area))
-            needed.append(next(covering, 0.0))
-            low, high = area_range_cm2(case.probabilities, label, 100)
-            held.append(low <= reference <= high)
-            widths.append((high - low) / max(area, 1))
-        scores_needed = np.array(needed)
-        left_out = [
-            need >= _tenth(scores_needed[patients != patient]) for need, patient in zip(needed, patients, strict=True)
+    """Each slice is measured with a calibration that was fitted without its ninth of the patients."""
+    part = {patient: place % 9 for place, patient in enumerate(sorted({case.patient for case in cases}))}
+    fitted = {n: calibrated([case for case in cases if part[case.patient] != n]) for n in set(part.values())}
+    print_row("areas", "tissue", "holds the reference", "median width", "constant share", "Dice error", "rank")
+    for hu_cut in (True, False):
+        found = [measure(case.prediction(fitted[part[case.patient]]), hu_cut=hu_cut) for case in cases]
+        drawn = [
+            measure(replace(case, probabilities=one_hot(case.labels).numpy()).prediction(), hu_cut=hu_cut)
+            for case in cases
         ]
-        counts = (f"{sum(hits)} of {len(hits)}" for hits in (left_out, held))
-        print_row(TISSUE_NAMES[label], _tenth(scores_needed), *counts, f"{np.median(widths):.1%}")
-
-
-def _tenth(needed: np.ndarray) -> float:
-    """The conformal quantile: a new case falls under it at most one time in ten."""
-    return float(np.sort(needed)[max(int(0.1 * (len(needed) + 1)) - 1, 0)])
+        dice = np.array([case.dice() for case in cases])
+        for place, name in enumerate(TISSUE_NAMES[1:]):
+            fields = ("area_low_cm2", "area_cm2", "area_high_cm2", "estimated_dice")
+            low, area, high, estimate = np.array(
+                [[getattr(one[name], key) for key in fields] for one in found], float
+            ).T
+            truth = np.array([one[name].area_cm2 for one in drawn])
+            held = (low <= truth) & (truth <= high)
+            constant = 2 * np.sort(np.abs(truth / area - 1))[held.sum() - 1]
+            error = float(np.abs(estimate - dice[:, place]).mean()), float(stats.spearmanr(estimate, dice[:, place])[0])
+            widths = f"{np.median((high - low) / area):.1%}", f"{constant:.1%}"
+            print_row("in range" if hu_cut else "whole", name, f"{held.sum()} of {len(held)}", *widths, *error)
 
 
 def _confidences(case: Case) -> dict[str, float]:
@@ -199,7 +210,7 @@ def _confidences(case: Case) -> dict[str, float]:
         "mean MCC in the tissues": certainty[found > 0].mean(),
         "mean MCC away from edges": certainty[interior].mean(),
         "low-MCC voxels for each edge voxel": -(certainty <= border_threshold(len(probabilities))).sum() / edges.sum(),
-        "Soft Dice Confidence": case_confidence(probabilities),
+        "Soft Dice Confidence": case.confidence(),
         "pairwise Dice under augmentation": np.nanmean(pairwise[list(MAIN_TISSUES)]),
     }
 

@@ -1,3 +1,6 @@
+from .calibration.calibrated import Calibration as Calibration
+from .calibration.structure_scores import StructureScores as StructureScores
+from .calibration.structure_scores import structure_scores as structure_scores
 from .certainty.borders import FoundBorders as FoundBorders
 from .certainty.borders import find_borders as find_borders
 from .certainty.ensemble import Ensemble as Ensemble
@@ -16,6 +19,7 @@ from .certainty.threshold import border_threshold as border_threshold
 from .errors import InputError as InputError
 from .evaluation.accuracy import UncertainAccuracy as UncertainAccuracy
 from .evaluation.accuracy import uncertain_accuracy as uncertain_accuracy
+from .evaluation.calibration_files import calibrate as calibrate
 from .evaluation.findings import Evaluation as Evaluation
 from .evaluation.label_confidence import confidence_from_borders as confidence_from_borders
 from .evaluation.label_confidence import confidence_from_raters as confidence_from_raters

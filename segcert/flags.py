@@ -61,6 +61,14 @@ FLAGS: dict[str, Literal["always", "sometimes", "never"]] = {
     "all_zero_voxels": "never",
     "sharp_model": "never",
     "mostly_doubt": "never",
+    # The structures
+    "missing_structure": "always",
+    "unexpected_structure": "always",
+    "misplaced_structure": "always",
+    "unusual_size": "always",
+    "in_pieces": "always",
+    "low_dice": "always",
+    "unlike_calibration": "always",
     # The run
     "all_slices": "never",
     "not_averaged": "never",

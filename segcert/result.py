@@ -34,24 +34,63 @@ class Tissue(Record):
 
     Attributes:
         area_cm2: at one level; over several slices of it, their mean.
-        area_low_cm2, area_high_cm2: the range that a calibrated model gives the area.
+        area_low_cm2, area_high_cm2: the range that a calibrated model gives the area. The volume has one too, and
+            so have the voxels if there is no geometry.
         lower_bound: the field of view cuts this tissue, so its true size is larger.
         confidence: Soft Dice Confidence, the Dice that the model's own probabilities expect.
+        estimated_dice, dice_error: what a calibration expects of the Dice, and by how much it is off on average.
+        pieces: the fewest connected pieces that hold 95% of it.
+        centre_mm: from the image's middle, to the patient's left, back and head.
+        at_edge: it touches the image's edge.
+        flags: the codes of the case's flags that are about this structure.
         index: the area over the patient's height squared, in cm²/m².
     """
 
     label: int
     voxels: int | None = None
+    voxels_low: int | None = None
+    voxels_high: int | None = None
     area_cm2: float | None = None
     area_low_cm2: float | None = None
     area_high_cm2: float | None = None
     volume_cm3: float | None = None
+    volume_low_cm3: float | None = None
+    volume_high_cm3: float | None = None
     lower_bound: bool = False
     mean_hu: float | None = None
     mean_mcc: float | None = None
     confidence: float | None = None
     pairwise_dice: float | None = None
+    estimated_dice: float | None = None
+    dice_error: float | None = None
+    pieces: int | None = None
+    centre_mm: tuple[float, float, float] | None = None
+    at_edge: bool | None = None
+    flags: list[str] = []
     index: float | None = Field(default=None, exclude=True)
+
+
+class ImageFacts(Record):
+    """What an image is like, for comparison with others.
+
+    Attributes:
+        in_mm: false if it has no geometry, so that lengths are in voxels.
+        spacing_mm: along each of its two or three axes.
+        field_mm: its extent from side to side, from front to back and from feet to head.
+        level, noise: within the structures, the mean value and the mean difference between neighbours.
+        spread: the standard deviation of all values.
+    """
+
+    in_mm: bool
+    spacing_mm: list[float]
+    field_mm: tuple[float, float, float]
+    level: float | None = None
+    noise: float | None = None
+    spread: float | None = None
+
+    @property
+    def dimensions(self) -> int:
+        return len(self.spacing_mm)
 
 
 class LevelCandidate(Record):
@@ -108,6 +147,15 @@ class SeriesRecord(Record):
 class ModelRecord(Record):
     name: str
     sha256: str
+
+
+class CalibrationRecord(Record):
+    """The calibration that was applied. The options hold a hash of its file."""
+
+    cases: int
+    coverage: float
+    temperature: float
+    has_norms: bool
 
 
 class SavedInput(Record):
@@ -190,6 +238,8 @@ class Result(Record):
     series: SeriesRecord = Field(default_factory=SeriesRecord)
     input: SavedInput | None = None
     model: ModelRecord | None = None
+    calibration: CalibrationRecord | None = None
+    image: ImageFacts | None = None
     options: dict[str, Any] = {}
     scan_id: str = FIRST_SCAN
     slice_id: str | None = None

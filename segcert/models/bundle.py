@@ -25,11 +25,7 @@ def load_bundle(files: ModelFiles, *, trust: bool) -> Runner:
         from segcert.models.monai_bundle import load_monai_bundle
 
         runner = load_monai_bundle(config, files, metadata, trust=trust)
-    runner.task, runner.area_ranges = metadata.segcert_task, metadata.segcert_area_ranges
-    if unknown := sorted(set(runner.area_ranges or ()) - set(runner.class_names)):
-        raise InputError(
-            f"{files.metadata}: segcert_area_ranges names {unknown[0]!r}, which is not one of its classes."
-        )
+    runner.task = metadata.segcert_task
     return runner
 
 

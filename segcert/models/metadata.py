@@ -1,7 +1,7 @@
 """What a bundle's metadata.json says about its model."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 from pydantic import AliasPath, BaseModel, Field, ValidationError
 
@@ -24,7 +24,6 @@ class BundleMetadata(_Versioned):
     """The keys that segcert reads. A bundle has many more."""
 
     segcert_task: TaskName | None = None
-    segcert_area_ranges: dict[str, Annotated[float, Field(gt=0, le=0.5)]] | None = None
     inputs: dict[str, _Tensor] = Field({}, validation_alias=AliasPath("network_data_format", "inputs"))
     outputs: dict[str, _Tensor] = Field({}, validation_alias=AliasPath("network_data_format", "outputs"))
 

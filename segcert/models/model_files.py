@@ -8,6 +8,7 @@ from typing import Literal
 from segcert.errors import InputError
 
 BUNDLED_MODEL = Path(__file__).parents[1] / "bundle"
+CALIBRATION_FILE = "calibration.json"
 _KINDS = "Give a MONAI bundle's folder, an nnU-Net model's folder (with plans.json and fold_0) or an .onnx file."
 _WEIGHT_SUFFIXES = (".safetensors", ".pt", ".pth", ".ckpt")
 
@@ -59,6 +60,12 @@ def find_model(path: str | Path | None) -> ModelFiles:
 
 def model_sha256(path: str | Path | None) -> str:
     return find_model(path).sha256()
+
+
+def own_calibration(path: str | Path | None) -> Path | None:
+    """The calibration that a model's folder carries. It is no part of the model's hash, since it records that."""
+    file = Path(BUNDLED_MODEL if path is None else path) / CALIBRATION_FILE
+    return file if file.is_file() else None
 
 
 def _bundle(folder: Path, name: str) -> ModelFiles:

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from segcert.calibration.calibrated import Calibration
+from segcert.certainty.inputs import to_tensor
 from segcert.certainty.summary import summarise
 from segcert.io.volume import Volume
+from segcert.models.slab import Slab
+from segcert.models.summarising import class_logits, on_host, summaries_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +26,7 @@ class Prediction:
         class_names: a name for each class.
         mutual_information: with test-time augmentation or folds, the members' disagreement at each voxel, in nats.
         pairwise_dice: with test-time augmentation or folds, the members' mean agreement on each class.
-        task, area_ranges: the model's; see `Segmenter`.
+        task, paint, calibration: the model's; see `Segmenter`. The probabilities have its temperature already.
         painted: for overlapping classes, the labels, MCC and entropy of all together. Their probabilities do not
             compete, and the background's is 1 minus the largest.
     """
@@ -32,7 +37,8 @@ class Prediction:
     mutual_information: np.ndarray | None = None
     pairwise_dice: np.ndarray | None = None
     task: str | None = None
-    area_ranges: dict[str, float] | None = None
+    paint: tuple[int, ...] | None = None
+    calibration: Calibration | None = None
     painted: tuple[np.ndarray, ...] | None = None
 
     @cached_property
@@ -50,3 +56,20 @@ class Prediction:
     @property
     def entropy(self) -> np.ndarray:
         return self._maps[2]
+
+    def slabs(self, indices: range, temperature: float = 1) -> Iterator[Slab]:
+        """As `Segmenter.summarise`, a slice at a time."""
+        overlapping = self.painted is not None
+        for index in indices:
+            scores = to_tensor(self.probabilities[overlapping:, index : index + 1])
+            summaries = on_host(summaries_of(scores, False, overlapping, temperature))
+            image = self.scan.voxels[index : index + 1]
+            if overlapping:
+                yield Slab.of_channels(dict(zip(self.class_names[1:], summaries, strict=True)), image, self.paint)
+            else:
+                yield Slab(summaries[0], image)
+
+    def logits_at(self, voxels: tuple[np.ndarray, ...]) -> np.ndarray:
+        """As `Segmenter.logits_at`."""
+        overlapping = self.painted is not None
+        return class_logits(to_tensor(self.probabilities[(slice(overlapping, None), *voxels)]), False, overlapping)

@@ -40,7 +40,7 @@ class Runner(ABC):
         overlapping: whether each channel is a yes or no of its own. There is then no channel for the background.
         paint: the label that each overlapping channel writes, later ones on top; None for 1, 2, 3...
         tta_views: the copies that test-time augmentation adds.
-        task, area_ranges: what the model's description says; see `Segmenter`.
+        task: what the model's description says; see `Segmenter`.
     """
 
     class_names: tuple[str, ...]
@@ -49,7 +49,6 @@ class Runner(ABC):
     paint: tuple[int, ...] | None = None
     tta_views: tuple[View, ...] = ()
     task: str | None = None
-    area_ranges: dict[str, float] | None = None
 
     @abstractmethod
     def run(self, scans: Sequence[Stack], slabs: Sequence[range], device: torch.device, view: View) -> Iterator[Piece]:

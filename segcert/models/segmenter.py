@@ -4,27 +4,29 @@ from __future__ import annotations
 
 import hashlib
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
+from segcert.calibration.calibrated import Calibration
 from segcert.certainty.dice import pair_sizes, pairwise_dice
 from segcert.errors import InputError
 from segcert.flags import Flag
 from segcert.io.volume import JITTER_MM, Grid, Stack
 from segcert.models.bundle import load_bundle
 from segcert.models.device import resolve_device
-from segcert.models.model_files import ModelFiles, find_model
+from segcert.models.model_files import ModelFiles, find_model, own_calibration
 from segcert.models.network import TissueNet
 from segcert.models.prediction import Prediction
 from segcert.models.runner import Piece, Runner
 from segcert.models.slab import Slab
 from segcert.models.spec import ModelSpec
-from segcert.models.summarising import merged, probabilities, slab_of
+from segcert.models.summarising import class_logits, merged, probabilities, slab_of
 from segcert.models.tissue_runner import TissueRunner
 from segcert.models.views import View
 
@@ -32,6 +34,8 @@ logger = logging.getLogger(__name__)
 
 # A slab holds at most this many slices and, unless one slice has more, this many scores.
 _SLAB_LIMITS = {"cpu": (4, 1 << 24), "cuda": (16, 1 << 27)}
+# Takes a slab's scores, whether they are logits, and the index of its first slice.
+_Keep = Callable[[torch.Tensor, bool, int], Any]
 
 
 class Segmenter:
@@ -43,6 +47,7 @@ class Segmenter:
         spec: for an `nn.Module`, what it takes and gives.
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
         trust_model: lets a bundle's config run its own code.
+        calibration: from `segcert.calibrate`, or its file. Default: the one in the model's folder, if there is one.
 
     Attributes:
         class_names: background first.
@@ -50,7 +55,7 @@ class Segmenter:
         overlapping: whether each class after the background is a yes or no of its own.
         paint: the label that each overlapping class writes, later ones on top; None for 1, 2, 3...
         task: `body_composition` or `structures`, if the model's description names one.
-        area_ranges: for each class, the probability from which a voxel could be it, if the model has been calibrated.
+        calibration: the one that is applied, or None.
 
     Example:
         >>> air = segcert.Volume(np.full((1, 64, 64), -1000), segcert.Grid.axial((1, 64, 64), (3, 1, 1)))
@@ -66,6 +71,7 @@ class Segmenter:
         spec: ModelSpec | None = None,
         device: str | torch.device = "auto",
         trust_model: bool = False,
+        calibration: Calibration | str | Path | None = None,
     ) -> None:
         self.device = resolve_device(device)
         if isinstance(model, nn.Module):
@@ -77,13 +83,37 @@ class Segmenter:
             files = find_model(model)
             self.name, self.sha256 = files.name, files.sha256()
             self._runner = _file_runner(files, self.device, trust_model)
+            calibration = calibration or _carried(model, self.sha256)
         runner = self._runner
-        self.class_names, self.task, self.area_ranges = runner.class_names, runner.task, runner.area_ranges
+        self.class_names, self.task = runner.class_names, runner.task
         self.input_channels, self.overlapping, self.paint = runner.input_channels, runner.overlapping, runner.paint
+        self.calibration = Calibration.read(calibration) if isinstance(calibration, str | Path) else calibration
+        if self.calibration:
+            self.calibration.check(self.class_names, overlapping=self.overlapping, sha256=self.sha256)
+        self._temperature = self.calibration.temperature if self.calibration else 1.0
 
-    def summarise(self, scan: Stack | Sequence[Stack], indices: range, tta: bool = False) -> Iterator[Slab]:
-        """The maps of the slices at `indices`, in order and a few at a time. Only they leave the device."""
-        return (slab for slab, _ in self._slabs(self._channels(scan), indices, tta, keep=False))
+    def summarise(
+        self, scan: Stack | Sequence[Stack], indices: range, tta: bool = False, temperature: float | None = None
+    ) -> Iterator[Slab]:
+        """The maps of the slices at `indices`, in order and a few at a time. Only they leave the device.
+
+        `temperature` takes the place of the calibration's.
+        """
+        slabs = self._slabs(self._channels(scan), indices, tta, temperature or self._temperature, lambda *_: None)
+        return (slab for slab, _ in slabs)
+
+    def logits_at(self, scan: Stack | Sequence[Stack], voxels: tuple[np.ndarray, ...], tta: bool = False) -> np.ndarray:
+        """The model's own logits at some (slice, row, column) indices, in the form of `class_logits`."""
+        slices, rows, columns = voxels
+
+        def picked(scores: torch.Tensor, logits: bool, start: int) -> tuple[np.ndarray, np.ndarray]:
+            here = np.flatnonzero((slices >= start) & (slices < start + scores.shape[1]))
+            scores = scores[:, slices[here] - start, rows[here], columns[here]]
+            return here, class_logits(scores, logits, self.overlapping)
+
+        slabs = self._slabs(self._channels(scan), range(slices.min(), slices.max() + 1), tta, 1, picked)
+        places, logits = zip(*(part for _, part in slabs), strict=True)
+        return np.concatenate(logits, axis=-1)[..., np.argsort(np.concatenate(places))]
 
     def predict(self, scan: Stack | Sequence[Stack], *, tta: bool = False) -> Prediction:
         """Segments every slice of a scan, or of several on one grid that are the model's input channels.
@@ -94,8 +124,11 @@ class Segmenter:
         shape, count = scans[0].grid.shape, len(self.class_names)
         found, start = np.empty((count, *shape), np.float32), 0
         information, votes, painted = [], [], []
-        for slab, part in self._slabs(scans, range(shape[0]), tta, keep=True):
-            assert part is not None
+
+        def kept(scores: torch.Tensor, logits: bool, _start: int) -> np.ndarray:
+            return probabilities(scores, logits, self.overlapping, self._temperature).cpu().numpy()
+
+        for slab, part in self._slabs(scans, range(shape[0]), tta, self._temperature, kept):
             found[int(self.overlapping) :, start : start + part.shape[1]] = part
             start += part.shape[1]
             if slab.votes:
@@ -112,7 +145,8 @@ class Segmenter:
             mutual_information=np.concatenate(information) if information else None,
             pairwise_dice=pairwise_dice(np.sum(votes, 0)).astype(np.float32) if votes else None,
             task=self.task,
-            area_ranges=self.area_ranges,
+            paint=self.paint,
+            calibration=self.calibration,
             painted=tuple(map(np.concatenate, zip(*painted, strict=True))) or None,
         )
 
@@ -123,9 +157,9 @@ class Segmenter:
         return np.stack([pair_sizes(members, 2)[..., 1] for members in masks], -1)
 
     def _slabs(
-        self, scans: Sequence[Stack], indices: range, tta: bool, *, keep: bool
-    ) -> Iterator[tuple[Slab, np.ndarray | None]]:
-        """Each slab and, with `keep`, its probabilities. When the device runs out of memory, asks less of it."""
+        self, scans: Sequence[Stack], indices: range, tta: bool, temperature: float, keep: _Keep
+    ) -> Iterator[tuple[Slab, Any]]:
+        """Each slab, and what `keep` makes of its scores. When the device runs out of memory, asks less of it."""
         grid, device = scans[0].grid, self.device
         slices, scores = _SLAB_LIMITS.get(device.type, _SLAB_LIMITS["cpu"])
         size = int(np.clip(scores // (len(self.class_names) * grid.rows * grid.columns), 1, slices))
@@ -135,9 +169,9 @@ class Segmenter:
         while indices:
             try:
                 for piece in self._pieces(scans, indices, size, device, tta):
-                    slab, piece = slab_of(piece, self._runner)
+                    slab, piece = slab_of(piece, self._runner, temperature)
                     assert piece.scores is not None
-                    kept = probabilities(piece.scores, piece.logits, self._runner).cpu().numpy() if keep else None
+                    kept = keep(piece.scores, piece.logits, indices[0])
                     indices = indices[len(piece.scan.voxels) :]
                     del piece
                     yield replace(slab, flags=slab.flags + flags), kept
@@ -176,6 +210,19 @@ class Segmenter:
             if not _same_voxels(scans[0].grid, other.grid):
                 raise InputError(f"Input channels 0 and {number} lie on different grids. Resample one onto the other.")
         return scans
+
+
+def _carried(model: str | Path | None, sha256: str) -> Calibration | None:
+    """One that was left behind when the model changed is not used."""
+    if (file := own_calibration(model)) is None:
+        return None
+    try:
+        calibration = Calibration.read(file)
+        calibration.check_model(sha256)
+    except InputError as error:
+        logger.warning("The model's own %s is not used, so there are no ranges. %s", file.name, error)
+        return None
+    return calibration
 
 
 def _module_runner(network: nn.Module, spec: ModelSpec) -> Runner:

@@ -12,6 +12,7 @@ from urllib.parse import quote
 from jinja2 import Environment, PackageLoader
 
 from segcert import __version__
+from segcert.calibration.oddities import tissue_trust
 from segcert.report.colours import BORDER_COLOUR, DOUBT_COLOUR, class_colours, printed_name
 from segcert.report.files import LAYERS_FILE, replacing
 from segcert.result import Result
@@ -19,7 +20,10 @@ from segcert.result import Result
 PAGE_FILE = "report.html"
 _STATUS_ORDER = ("failed", "review", "ok")
 _PICTURES = {"overlay": "overlay.png", "level": "level.png", "layers": LAYERS_FILE}
-_TISSUE_FIELDS = ("area_cm2", "area_low_cm2", "area_high_cm2", "mean_hu", "index", "volume_cm3", "lower_bound")
+_TISSUE_FIELDS = (
+    *("area_cm2", "area_low_cm2", "area_high_cm2", "mean_hu", "index", "lower_bound"),
+    *("volume_cm3", "volume_low_cm3", "volume_high_cm3", "estimated_dice", "flags"),
+)
 
 
 def write_report(out: Path, results: Iterable[Result]) -> Path:
@@ -74,8 +78,9 @@ def _case(result: Result) -> dict[str, Any]:
             name: {
                 field: value
                 for field in _TISSUE_FIELDS
-                if (value := getattr(tissue, field)) is not None and value is not False
+                if (value := getattr(tissue, field)) not in (None, []) and value is not False
             }
+            | _rank(result, name)
             for name, tissue in result.tissues.items()
         },
         "facts": _facts(result),
@@ -86,6 +91,12 @@ def _case(result: Result) -> dict[str, Any]:
             "at": review.marked_at or "",
         },
     }
+
+
+def _rank(result: Result, name: str) -> dict[str, float]:
+    """Muscle and fat keep their own order."""
+    trust = tissue_trust(result, name) if result.task == "structures" else None
+    return {} if trust is None else {"trust": trust}
 
 
 def _facts(result: Result) -> list[tuple[str, str]]:
@@ -99,6 +110,7 @@ def _facts(result: Result) -> list[tuple[str, str]]:
         ("Sarcopenia", verdicts and verdicts.sarcopenia, "{} ({cutoffs})"),
         ("Low attenuation", verdicts and verdicts.low_attenuation, "{} ({cutoffs})"),
         ("No verdict", (verdicts and result.status != "failed" and verdicts.no_verdict) or None, "{}"),
+        ("Ranges", result.calibration and result.calibration.coverage, "{:.0%} coverage"),
         ("Level z", level.z_mm, "{:g} mm"),
         ("Vertebra", level.vertebra, "{}"),
         ("Level from", (level.method or "").replace("_", " "), "{}"),

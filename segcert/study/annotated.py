@@ -1,4 +1,4 @@
-"""A stored result with all that follows from the reviewer's marks and the patients table."""
+"""A stored result with all that follows from the reviewer's marks, the patients table and the cohort."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from pathlib import Path
 
 from segcert.flags import Flag
 from segcert.result import Result, load_result
+from segcert.study.cohort_norms import COHORT_FILE, Cohort
 from segcert.study.marks import Marks, labels_id
 from segcert.study.register import REGISTER_FILE, Entry, Register, Rules
 from segcert.tasks.body.verdicts import judge
@@ -19,21 +20,24 @@ def read_result(case_folder: str | Path) -> Result:
         InputError: if there is none, or a later release wrote it.
     """
     folder = Path(case_folder).absolute()
-    files = [folder.parent / name for name in (REGISTER_FILE, "cases.csv")]
+    files = [folder.parent / name for name in (REGISTER_FILE, "cases.csv", COHORT_FILE)]
     stamps = tuple((file.stat().st_mtime_ns, file.stat().st_size) for file in files if file.exists())
     result = load_result(folder)
-    return annotate(result, folder, _register_of(folder.parent, stamps) if stamps else Register())
+    register, cohort = _records_of(folder.parent, stamps) if stamps else (Register(), None)
+    return annotate(result, folder, register, cohort)
 
 
 @lru_cache(maxsize=1)
-def _register_of(out: Path, _stamps: object) -> Register:
-    return Register.stored(out) if (out / REGISTER_FILE).exists() else Register.read(out)
+def _records_of(out: Path, _stamps: object) -> tuple[Register, Cohort]:
+    return Register.stored(out) if (out / REGISTER_FILE).exists() else Register.read(out), Cohort.stored(out)
 
 
-def annotate(result: Result, folder: Path, register: Register) -> Result:
+def annotate(result: Result, folder: Path, register: Register, cohort: Cohort | None = None) -> Result:
     entry, marks = register.cases.get(folder.name) or Entry(scan_id=result.scan_id), Marks.read(folder)
     result.case, result.review, result.patient = folder.name, marks.about(result), entry.patient.model_copy()
     result.add_flags(*entry.sheet_flags)
+    if cohort:
+        cohort.judge(result)
     if result.status != "failed":
         result.add_flags(*_flags_of_marks(result, marks))
         if entry.redo_error:

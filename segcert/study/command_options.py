@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import hashlib
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, field_validator, model_validator
 
+from segcert.models.model_files import own_calibration
 from segcert.models.saved.file_options import SavedOptions
 from segcert.options import ExistingPath, Options, Words, option, several
 from segcert.result import Command
@@ -17,6 +19,7 @@ _SLICES, _MODEL, _MAPS = "Slices", "Model", "Maps"
 _TABLES, _IDENTITIES, _REVIEW, _RUNNING = "Tables", "Identities", "Review", "Running"
 _MEASURES = ("normalised_entropy", "margin", "ratio", "prediction_set_size", "mcc", "entropy", "top_probability")
 _SERIES = "A series' number, UID or description; see inspect."
+OWN_CALIBRATION = "own-"
 EXCLUSIVE_OPTIONS = (
     ("z", "all_slices", "vertebrae"),
     ("z", "average_l3"),
@@ -32,6 +35,9 @@ class RunOptions(Options):
 
     command: ClassVar[Command]
 
+    calibration: ExistingPath | None = option(
+        None, _MODEL, "From segcert calibrate: honest probabilities, ranges and estimated Dice.", shown_as="FILE"
+    )
     device: str = option("auto", _RUNNING, "auto, cpu, cuda or cuda:N.")
     split: float | None = option(None, _MAPS, "A border is no surer than a SPLIT : 1-SPLIT tie.", shown_as="SPLIT")
     threshold: float | None = option(None, _MAPS, "The MCC at or under which a voxel is border.", ge=0, le=1)
@@ -92,7 +98,12 @@ class RunOptions(Options):
             name for name, extra in groups.items() if extra["group"] not in (_TABLES, _IDENTITIES, _REVIEW, _RUNNING)
         }
         names = {name: value.name for name in kept if isinstance(value := getattr(self, name), Path)}
-        return self.model_dump(mode="json", include=kept) | names
+        return self.model_dump(mode="json", include=kept) | names | {"calibration": self.calibration_id}
+
+    @property
+    def calibration_id(self) -> str | None:
+        """A hash of the content of the calibration that is applied."""
+        return _content_id(self.calibration) if self.calibration else None
 
 
 class ModelOptions(RunOptions):
@@ -104,6 +115,16 @@ class ModelOptions(RunOptions):
     )
     trust_model: bool = option(False, _MODEL, "Let the bundle's config run its own code.")
     tta: bool = option(False, _MODEL, "Average over turned and mirrored copies.")
+
+    @property
+    def calibration_id(self) -> str | None:
+        own = None if self.calibration else own_calibration(self.model)
+        return OWN_CALIBRATION + _content_id(own) if own else super().calibration_id
+
+
+def _content_id(file: Path) -> str:
+    """An editor, or git, may change a file's line endings and indentation."""
+    return hashlib.sha256(b"".join(file.read_bytes().split())).hexdigest()[:16]
 
 
 class InferOptions(ModelOptions):

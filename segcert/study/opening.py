@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
+from segcert.calibration.calibrated import Calibration
 from segcert.errors import InputError
 from segcert.io.any_image import open_any, open_channels
 from segcert.io.cases import Case, find_cases
@@ -20,7 +22,8 @@ from segcert.models.device import resolve_device
 from segcert.models.saved.predictions import SavedCase
 from segcert.models.segmenter import Segmenter
 from segcert.models.slab import Slab
-from segcert.study.command_options import InferOptions, MapsOptions, ModelOptions
+from segcert.study.command_options import InferOptions, MapsOptions, ModelOptions, RunOptions
+from segcert.study.input_cases import InputCase
 from segcert.study.job import Job
 from segcert.study.workers import worker_number
 from segcert.tasks.body.composition import BodyCompositionTask
@@ -36,51 +39,81 @@ class CaseModel:
     """A model that is ready for one case. Nothing after this knows which kind it was.
 
     Attributes:
-        summarise: gives some consecutive slices, a slab at a time, as they leave the fused kernel.
+        summarise: gives some consecutive slices, a slab at a time, as they leave the fused kernel. They have the
+            calibration's temperature, unless it is given another `temperature`.
+        logits_at: the model's own logits at some voxels, to which a temperature is fitted.
         origin: the fields of a `Result` that say where it came from.
     """
 
-    summarise: Callable[[range], Iterator[Slab]]
+    summarise: Callable[..., Iterator[Slab]]
+    logits_at: Callable[[tuple[np.ndarray, ...]], np.ndarray]
     class_names: Sequence[str]
     overlapping: bool
     origin: dict[str, Any]
+    paint: Sequence[int] | None = None
+    calibration: Calibration | None = None
     task: type[StructuresTask] = StructuresTask
     hu_ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
-    area_ranges: Mapping[str, float] | None = None
 
 
 def prepare(job: Job) -> str | None:
     """Raises for a model or device that would fail every case. Gives the model's SHA-256."""
     if isinstance(job.options, ModelOptions):
-        return _segmenter(job.options, job).sha256
+        return load_segmenter(job.options, job.model_sha256).sha256
     resolve_device(job.options.device)
     return None
 
 
+def check_calibration(cases: Sequence[InputCase], options: RunOptions) -> None:
+    """Raises if the given calibration is for another model, or for other classes than every saved case has."""
+    if isinstance(options, ModelOptions):
+        Segmenter(options.model, device="cpu", trust_model=options.trust_model, calibration=options.calibration)
+    elif options.calibration:
+        refusals, plain = [], options.model_copy(update={"calibration": None, "device": "cpu"})
+        calibration = Calibration.read(options.calibration)
+        for case in cases:
+            with suppress(InputError):  # A case that cannot be opened says so in its turn.
+                model = open_whole(case, plain, None)[0]
+                try:
+                    return calibration.check(model.class_names, overlapping=model.overlapping)
+                except InputError as refusal:
+                    refusals.append(refusal)
+        if refusals:
+            raise refusals[0]
+
+
 def open_job(job: Job) -> tuple[CaseModel, Selection]:
     options, case = job.options, job.case
+    if not isinstance(options, InferOptions):
+        return open_whole(case, options, job.model_sha256)
+    assert isinstance(case, Case)
+    segmenter = load_segmenter(options, job.model_sha256)
+    task = task_named(segmenter.task, segmenter.class_names)
+    selection = _choose_slices(job, case, options, check_level=task is BodyCompositionTask)
+    assert selection.scan is not None
+    model = _on_scans(segmenter, [selection.scan], case, options)
+    return replace(model, task=task, hu_ranges=hu_ranges_of(model.class_names, hu_cut=options.hu_cut)), selection
+
+
+def open_whole(case: InputCase, options: RunOptions, model_sha256: str | None) -> tuple[CaseModel, Selection]:
+    """Every slice of a case, as `predict` and `maps` take it."""
     if isinstance(options, MapsOptions) and isinstance(case, SavedCase):
         return _open_saved(case, options)
     assert isinstance(options, ModelOptions) and isinstance(case, Case)
-    segmenter, asked = _segmenter(options, job), dict[str, Any]()
-    scans: Any
-    if isinstance(options, InferOptions):
-        task, names = task_named(segmenter.task, segmenter.class_names), segmenter.class_names
-        selection = _choose_slices(job, case, options, check_level=task is BodyCompositionTask)
-        scans = first = selection.scan
-        asked = {"task": task, "hu_ranges": hu_ranges_of(names, hu_cut=options.hu_cut)}
-        asked["area_ranges"] = segmenter.area_ranges if options.hu_cut else None
-    else:
-        scans = open_channels(case, segmenter.input_channels, options.series)
-        first = scans[0]
-        selection = Selection(first.grid, range(first.grid.shape[0]), first)
-    assert first is not None
+    segmenter = load_segmenter(options, model_sha256)
+    scans = open_channels(case, segmenter.input_channels, options.series)
+    grid = scans[0].grid
+    return _on_scans(segmenter, scans, case, options), Selection(grid, range(grid.shape[0]), scans[0])
+
+
+def _on_scans(segmenter: Segmenter, scans: Sequence[Stack], case: Case, options: ModelOptions) -> CaseModel:
     origin = {
-        "series": asdict(first.info) | {"source": Path(case.path).name},
+        "series": asdict(scans[0].info) | {"source": Path(case.path).name},
         "model": {"name": segmenter.name, "sha256": segmenter.sha256},
     }
-    summarise = partial(segmenter.summarise, scans, tta=options.tta)
-    return CaseModel(summarise, segmenter.class_names, segmenter.overlapping, origin, **asked), selection
+    summarise, logits_at = (partial(ask, scans, tta=options.tta) for ask in (segmenter.summarise, segmenter.logits_at))
+    names, overlapping = segmenter.class_names, segmenter.overlapping
+    return CaseModel(summarise, logits_at, names, overlapping, origin, segmenter.paint, segmenter.calibration)
 
 
 @cache
@@ -93,13 +126,15 @@ def _own_device(asked: str) -> str:
     return asked
 
 
-def _segmenter(options: ModelOptions, job: Job) -> Segmenter:
-    return _load(options.model, _own_device(options.device), options.trust_model, job.model_sha256)
+def load_segmenter(options: ModelOptions, model_sha256: str | None) -> Segmenter:
+    """It is kept from one case to the next, for as long as its files hold the same."""
+    content = model_sha256, options.calibration_id
+    return _load(options.model, _own_device(options.device), options.trust_model, options.calibration, content)
 
 
 @lru_cache(maxsize=1)
-def _load(model: Path | None, device: str, trust_model: bool, _sha256: str | None) -> Segmenter:
-    return Segmenter(model, device=device, trust_model=trust_model)
+def _load(model: Path | None, device: str, trust_model: bool, calibration: Path | None, _content: object) -> Segmenter:
+    return Segmenter(model, device=device, trust_model=trust_model, calibration=calibration)
 
 
 def _choose_slices(job: Job, case: Case, options: InferOptions, *, check_level: bool) -> Selection:
@@ -131,7 +166,12 @@ def _open_saved(case: SavedCase, options: MapsOptions) -> tuple[CaseModel, Selec
         "geometry_from": saved.geometry_from,
     }
     selection = Selection(saved.grid, range(saved.grid.shape[0]), oriented=saved.geometry_from != "none")
-    return CaseModel(saved.summarise, saved.class_names, saved.overlapping, {"input": origin}), selection
+    calibration = Calibration.read(options.calibration) if options.calibration else None
+    if calibration:
+        calibration.check(saved.class_names, overlapping=saved.overlapping)
+    summarise = partial(saved.summarise, temperature=calibration.temperature if calibration else 1)
+    model = CaseModel(summarise, saved.logits_at, saved.class_names, saved.overlapping, {"input": origin}, saved.paint)
+    return replace(model, calibration=calibration), selection
 
 
 def _open_image(path: Path) -> ImageFile | Stack:

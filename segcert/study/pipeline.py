@@ -24,7 +24,8 @@ def run_pipeline(job: Job, folder: Path) -> Result:
         selection,
         model.class_names,
         hu_ranges=model.hu_ranges,
-        area_ranges=model.area_ranges,
+        paint=model.paint,
+        calibration=model.calibration,
         corrected=corrected is not None,
     )
     num_classes = 2 if model.overlapping else len(model.class_names)
@@ -53,4 +54,5 @@ def run_pipeline(job: Job, folder: Path) -> Result:
         labels_id=task.labels_id,
     )
     result.add_flags(*flags)
+    task.compare_with_calibration(result)
     return result

@@ -8,14 +8,19 @@ from pathlib import Path
 
 from segcert.errors import InputError
 from segcert.result import FORMAT_VERSION, find_result
-from segcert.study.command_options import InferOptions, ModelOptions, RunOptions
+from segcert.study.command_options import OWN_CALIBRATION, InferOptions, ModelOptions, RunOptions
 from segcert.study.folder import free_name
 from segcert.study.key import beside
 from segcert.study.register import Register, Rules
 
 
 def rules_of(options: RunOptions, model_sha256: str | None) -> Rules:
-    return Rules(hu_cut=options.hu_cut if isinstance(options, InferOptions) else None, model_sha256=model_sha256)
+    if options.calibration:  # A wrong one is refused before anything is written.
+        from segcert.calibration.calibrated import Calibration
+
+        Calibration.read(options.calibration).check_model(model_sha256)
+    hu_cut = options.hu_cut if isinstance(options, InferOptions) else None
+    return Rules(hu_cut=hu_cut, model_sha256=model_sha256, calibration=options.calibration_id)
 
 
 def what_is_out_of_date(register: Register, rules: Rules, options: RunOptions) -> str | None:
@@ -27,8 +32,12 @@ def what_is_out_of_date(register: Register, rules: Rules, options: RunOptions) -
         if not old.hu_cut and rules.hu_cut:
             changes.append("areas are now measured within the Hounsfield ranges")
         changes.append("the checks, ranges, confidence and handling of identities have changed")
-    elif register.own_model and options.model is None and old.model_sha256 != rules.model_sha256:
-        changes.append("the bundled model has changed")
+    elif register.own_model and options.model is None:
+        are_its_own = all((one.calibration or "").startswith(OWN_CALIBRATION) for one in (old, rules))
+        if old.model_sha256 != rules.model_sha256:
+            changes.append("the bundled model has changed")
+        elif are_its_own and old.calibration != rules.calibration:
+            changes.append("the bundled model's ranges have changed")
     return ", and ".join(changes) or None
 
 
@@ -36,7 +45,8 @@ def check_all_given(
     out: Path, register: Register, rules: Rules, options: RunOptions, given: Collection[str | None]
 ) -> None:
     """Other rules redo the whole folder, so every case's scan must be among the inputs."""
-    if register.rules not in (None, rules) and isinstance(options, ModelOptions):
+    old = register.rules or rules
+    if old != rules and (isinstance(options, ModelOptions) or old.calibration != rules.calibration):
         results = ((name, find_result(out / name)) for name in register.cases if name not in given)
         missing = [
             name
@@ -47,9 +57,9 @@ def check_all_given(
         ]
         if missing:
             raise InputError(
-                f"{out}: one table never mixes models or measuring rules, and {len(missing)} of its cases are "
-                "not among the inputs. Give all the scans with `upgrade`, `remove` those that are gone, or choose "
-                "another `out`."
+                f"{out}: one table never mixes models, calibrations or measuring rules, and {len(missing)} of its "
+                "cases are not among the inputs. Give all the scans with `upgrade`, `remove` those that are gone, or "
+                "choose another `out`."
             )
 
 

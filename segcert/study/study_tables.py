@@ -6,18 +6,36 @@ import math
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from segcert.calibration.oddities import tissue_trust
 from segcert.io.tables import write_csv, write_xlsx
 from segcert.report.page import write_report
-from segcert.result import Result, Tissue, find_result
+from segcert.result import Result, Tissue, find_result, write_record
 from segcert.study.annotated import annotate
+from segcert.study.cohort_norms import COHORT_FILE, Cohort
 from segcert.study.folder import OutputFolder
-from segcert.study.register import Register
+from segcert.study.register import Register, Rules
 from segcert.tasks.body.tissues import TISSUE_NAMES
 from segcert.tasks.body.verdicts import why_not_comparable
 
 XLSX_FILE, SCORES_FILE = "cases.xlsx", "bc_scores.csv"
 _AT_A_LEVEL = ("area_cm2", "area_low_cm2", "area_high_cm2", "mean_hu", "index")
-_OF_A_STRUCTURE = ("voxels", "area_cm2", "volume_cm3", "mean_hu", "mean_mcc", "confidence", "pairwise_dice")
+_IF_KNOWN = ("volume_cm3", "volume_low_cm3", "volume_high_cm3", "estimated_dice")
+_OF_A_STRUCTURE = (
+    *("voxels", "voxels_low", "voxels_high", "area_cm2", "area_low_cm2", "area_high_cm2"),
+    *("volume_cm3", "volume_low_cm3", "volume_high_cm3", "mean_hu", "mean_mcc"),
+    *("confidence", "estimated_dice", "pairwise_dice"),
+)
+_STRUCTURE_COLUMNS = [
+    "case",
+    "structure",
+    "label",
+    "status",
+    "flags",
+    "trust",
+    *_OF_A_STRUCTURE,
+    "dice_error",
+    "pieces",
+]
 _SCORES = {
     f"{tissue}_{ending}": f"{tissue}_{measure}"
     for tissue in ("muscle", "vat", "sat")
@@ -32,9 +50,10 @@ def write_tables(output: OutputFolder, register: Register, extras: Collection[st
     rows: list[Row] = []
     scores: list[Row] = []
     structures: list[Row] = []
+    cohort = Cohort.of(_comparable(output, register))
 
     def results() -> Iterator[Result]:
-        for result in folder_results(output, register):
+        for result in folder_results(output, register, cohort):
             if result.has_flag("out_of_date"):
                 result.tissues, result.confidence = {}, None
             if not with_ids:
@@ -58,16 +77,28 @@ def write_tables(output: OutputFolder, register: Register, extras: Collection[st
         if SCORES_FILE in extras:
             write_csv(folder / SCORES_FILE, scores, ["file", *_SCORES], separator=";")
         if register.command != "infer":
-            structures.sort(key=lambda row: math.inf if row["confidence"] is None else row["confidence"])
-            write_csv(folder / "structures.csv", structures, ["case", "structure", "label", "status", *_OF_A_STRUCTURE])
+            structures.sort(key=lambda row: (not row["flags"], math.inf if row["trust"] is None else row["trust"]))
+            write_csv(folder / "structures.csv", structures, _STRUCTURE_COLUMNS)
+        if cohort.kinds:
+            write_record(folder / COHORT_FILE, cohort)
         output.commit_tables(folder)
     return rows
 
 
-def folder_results(output: OutputFolder, register: Register) -> Iterator[Result]:
+def folder_results(output: OutputFolder, register: Register, cohort: Cohort | None = None) -> Iterator[Result]:
+    cohort = cohort or Cohort.stored(output.path)
     for name in sorted(register.cases):
         if result := find_result(output.path / name):
-            yield annotate(result, output.path / name, register)
+            yield annotate(result, output.path / name, register, cohort)
+
+
+def _comparable(output: OutputFolder, register: Register) -> Iterator[Result]:
+    """The results that were made by the folder's rules. They share a task, so muscle and fat are not read twice."""
+    for result in filter(None, (find_result(output.path / name) for name in sorted(register.cases))):
+        if register.rules in (None, Rules.of(result)):
+            if result.task == "body_composition":
+                return
+            yield result
 
 
 def _columns(rows: list[Row]) -> list[str]:
@@ -79,6 +110,7 @@ def _columns(rows: list[Row]) -> list[str]:
 def _structure_rows(result: Result) -> list[Row]:
     return [
         {"case": result.case, "structure": name, "status": result.status, **tissue.model_dump()}
+        | {"flags": " ".join(tissue.flags), "trust": tissue_trust(result, name)}
         for name, tissue in result.tissues.items()
     ]
 
@@ -102,6 +134,7 @@ def case_row(result: Result, *, with_ids: bool = True) -> Row:
 def _structure_cells(result: Result) -> Row:
     borders = result.borders
     row = {"border_voxels": borders and borders.voxels, "doubt_voxels": borders and borders.doubt_voxels}
+    row["flagged_structures"] = ", ".join(name for name, tissue in result.tissues.items() if tissue.flags)
     for name, tissue in result.tissues.items():
         row |= {f"{name}_{key}": value for key in _OF_A_STRUCTURE if (value := getattr(tissue, key)) is not None}
     return row
@@ -116,7 +149,7 @@ def _level_cells(result: Result, with_ids: bool) -> Row:
         "level_slices": level.slices,
     }
     for name, tissue in (result.tissues or dict.fromkeys(TISSUE_NAMES[1:], Tissue(label=0))).items():
-        measures = [*_AT_A_LEVEL, *(["volume_cm3"] if tissue.volume_cm3 is not None else [])]
+        measures = [*_AT_A_LEVEL, *(one for one in _IF_KNOWN if getattr(tissue, one) is not None)]
         row |= {f"{name}_{measure}": getattr(tissue, measure) for measure in measures}
     return row | {
         "lower_bounds": " ".join(name for name, tissue in result.tissues.items() if tissue.lower_bound),

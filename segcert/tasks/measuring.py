@@ -4,11 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from segcert.certainty.summary import summarise
 from segcert.models.prediction import Prediction
-from segcert.models.slab import Slab
 from segcert.result import Tissue
 from segcert.tasks.body.composition import BodyCompositionTask
 from segcert.tasks.body.tissues import HU_RANGES
@@ -42,12 +38,9 @@ def measure(prediction: Prediction, *, hu_cut: bool = True) -> dict[str, Tissue]
     """
     scan, names = prediction.scan, prediction.class_names
     indices, ranges = range(len(scan.voxels)), hu_ranges_of(names, hu_cut=hu_cut)
-    totals = ClassTotals(scan.grid, indices, names, hu_ranges=ranges, area_ranges=prediction.area_ranges)
-    for index in indices:
-        values, image = prediction.probabilities[:, index : index + 1], scan.voxels[index : index + 1]
-        if prediction.painted:
-            channels = (summarise(np.stack([1 - one, one]), 0, detail=True) for one in values[1 - len(names) :])
-            totals.add(Slab.of_channels(dict(zip(names[1:], channels, strict=True)), image))
-        else:
-            totals.add(Slab(summarise(values, 0, detail=True), image))
+    totals = ClassTotals(
+        scan.grid, indices, names, hu_ranges=ranges, paint=prediction.paint, calibration=prediction.calibration
+    )
+    for slab in prediction.slabs(indices):
+        totals.add(slab)
     return totals.tissues(with_areas=len(indices) == 1)

@@ -9,8 +9,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from segcert.calibration.calibrated import Calibration
+from segcert.calibration.oddities import judge_structures, unlike_input
 from segcert.flags import Flag
-from segcert.result import BorderCounts, BorderPair, LevelRecord
+from segcert.result import BorderCounts, BorderPair, LevelRecord, Result
 from segcert.tasks.selection import Selection
 from segcert.tasks.slab_maps import MappedSlab
 from segcert.tasks.totals import ClassTotals
@@ -31,7 +33,8 @@ class StructuresTask:
         class_names: Sequence[str],
         *,
         hu_ranges: Mapping[str, tuple[float, float]],
-        area_ranges: Mapping[str, float] | None,
+        paint: Sequence[int] | None,
+        calibration: Calibration | None,
         corrected: bool,
     ) -> None:
         self.selection, self.class_names, self.hu_ranges, self.corrected = selection, class_names, hu_ranges, corrected
@@ -40,10 +43,13 @@ class StructuresTask:
             selection.indices,
             class_names,
             hu_ranges=hu_ranges,
-            area_ranges=area_ranges,
+            paint=paint,
+            calibration=calibration,
             corrected=corrected,
             oriented=selection.oriented,
+            survey=self.name == StructuresTask.name or bool(calibration and calibration.norms),
         )
+        self.calibration = calibration
         self._flags = dict.fromkeys(selection.flags)
         self._pairs: Counter[int] = Counter()
         self._counts: dict[str, Any] = Counter()
@@ -122,9 +128,24 @@ class StructuresTask:
             "class_names": self.class_names,
             "borders": BorderCounts(voxels=self._pairs.total(), doubt_voxels=int(self._counts["doubt"]), pairs=pairs),
             "runs": [run.record() for run in self.selection.runs],
+            "calibration": self.calibration and self.calibration.record(),
+            "image": self.totals.image,
             "oriented": self.selection.oriented,
             "labels_hash": self._labels_digest.hexdigest()[:16],
         }
+
+    def compare_with_calibration(self, result: Result) -> None:
+        """Flags the structures, or the image, that are unlike those that the model was calibrated on."""
+        norms, image = self.calibration and self.calibration.norms, result.image
+        if not norms or not image or self.corrected:
+            return
+        if norms.dimensions == (2 if self.selection.is_one_level else 3):
+            result.add_flags(*unlike_input(image, norms))
+            judge_structures(result, norms, "calibration")
+        else:
+            kind = "single slices" if norms.dimensions == 2 else "volumes"
+            message = f"The calibration was made on {kind}, so this case has its temperature, but no ranges or checks."
+            result.add_flags(Flag("unlike_calibration", message))
 
     @property
     def labels_id(self) -> str:

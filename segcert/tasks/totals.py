@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from segcert.certainty.dice import dice, pair_sizes, pairwise_dice
+from segcert.calibration.calibrated import Calibration, Estimates
+from segcert.calibration.class_sums import ClassSums, sum_classes
+from segcert.calibration.surveying import Surveyor
+from segcert.certainty.dice import pair_sizes, pairwise_dice
 from segcert.certainty.summary import Summary
 from segcert.io.geometry import MAX_TILT_DEGREES
 from segcert.io.volume import Grid
 from segcert.models.slab import Slab
-from segcert.result import Tissue
+from segcert.result import ImageFacts, Tissue
 
-# What is summed for each slice and class. `counted` voxels are those that are labelled and within the class's range.
-_SUMS = ("counted", "hu", "mcc", "low", "high", "labelled", "top", "second")
 _AIR_IS_BELOW_HU = -500
 
 
@@ -24,9 +25,11 @@ class ClassTotals:
 
     Args:
         hu_ranges: a class that is named here counts only within its range.
-        area_ranges: for each class, the probability from which a voxel could be that class.
+        paint: the label that each overlapping class writes; None for 1, 2, 3...
+        calibration: gives ranges and estimates. The slabs must have its temperature already.
         corrected: a person drew the labels, so the model's probabilities say nothing about them.
         oriented: whether the grid is real, so that there are areas and volumes.
+        survey: also find each structure's place and pieces, and what the image is like.
     """
 
     def __init__(
@@ -36,57 +39,39 @@ class ClassTotals:
         class_names: Sequence[str],
         *,
         hu_ranges: Mapping[str, tuple[float, float]],
-        area_ranges: Mapping[str, float] | None = None,
+        paint: Sequence[int] | None = None,
+        calibration: Calibration | None = None,
         corrected: bool = False,
         oriented: bool = True,
+        survey: bool = False,
     ) -> None:
-        self._names, self._corrected, self._has_ranges = class_names, corrected, area_ranges is not None
+        self._names, self._corrected, self._calibration = class_names, corrected, calibration
+        self._labels = [0, *(paint or range(1, len(class_names)))]
         self._z_mm, self._depths_mm = grid.z_mm[indices], slice_depths_mm(grid)[indices]
         pixel_mm2 = np.linalg.norm(np.cross(grid.row_step_lps, grid.column_step_lps)) * _share_along_z(grid)
         self._pixel_cm2 = pixel_mm2 / 100 if oriented else np.nan
-        self._hu_ranges = np.array([hu_ranges.get(name, (-np.inf, np.inf)) for name in class_names], np.float32)
-        self._possible = np.array([(area_ranges or {}).get(name, 0.5) for name in class_names], np.float32)
+        self.limits = np.array([hu_ranges.get(name, (-np.inf, np.inf)) for name in class_names], np.float32)
+        self._limited = [name in hu_ranges for name in class_names]
         self._is_ct = bool(hu_ranges)
         self._slices: list[np.ndarray] = []
         self._pair_sizes: Any = None
+        self._surveyor = _surveyor(grid.take(indices), oriented) if survey else None
 
     def add(self, slab: Slab) -> None:
         self._is_ct |= slab.image is not None and bool(slab.image.min() < _AIR_IS_BELOW_HU)
-        for index in range(len(slab.summary.labels)):
+        count, limits = len(self._names), self.limits if any(self._limited) else None
+        for index in range(len(slab)):
             image = None if slab.image is None else slab.image[index]
-            if slab.channels:
-                each = [
-                    self._sum(channel, index, image, label) for label, channel in enumerate(slab.channels.values(), 1)
-                ]
-                self._slices.append(np.sum(each, axis=0))
-            else:
-                self._slices.append(self._sum(slab.summary, index, image))
+            each = [
+                sum_classes(Summary(*(field[index] for field in summary)), count, image, limits, channel)
+                for channel, summary in enumerate(slab.channels.values() or [slab.summary], 1)
+            ]
+            self._slices.append(np.sum(each, axis=0))
+        if self._surveyor:
+            self._surveyor.add(slab.summary.labels, slab.image, [one.labels for one in slab.channels.values()])
         if len(slab.votes) > 1:
             sizes = self._agreement(slab)
             self._pair_sizes = sizes if self._pair_sizes is None else self._pair_sizes + sizes
-
-    def _sum(self, summary: Summary, index: int, image: np.ndarray | None, channel: int = 1) -> np.ndarray:
-        """(sum, class) of one slice. A channel's own class 1 stands for the class `channel`."""
-        count = len(self._names)
-        # Most voxels are sure background, and add nothing to any class that is measured.
-        kept = (summary.labels[index] > 0) | (summary.second[index] > 1e-6)
-        label, rival = (part[index][kept].astype(np.intp) * channel for part in (summary.labels, summary.runner_up))
-        top, second, mcc = (part[index][kept] for part in (summary.top, summary.second, summary.mcc))
-        hu = np.zeros_like(top) if image is None else image[kept]
-        low, high = self._hu_ranges.T
-        counts, rival_counts = ((hu >= low[of]) & (hu <= high[of]) for of in (label, rival))
-        counted = np.bincount(label[counts], minlength=count)
-        sums = [
-            counted,
-            np.bincount(label[counts], hu[counts], count),
-            np.bincount(label[counts], mcc[counts].clip(min=0), count),
-            np.bincount(label[counts & (top > 1 - self._possible[label])], minlength=count),
-            counted + np.bincount(rival[rival_counts & (second >= self._possible[rival])], minlength=count),
-            np.bincount(label, minlength=count),
-            np.bincount(label, top, count),
-            np.bincount(rival, second, count),
-        ]
-        return np.array(sums, float)
 
     def _agreement(self, slab: Slab) -> np.ndarray:
         if not slab.channels:
@@ -94,67 +79,98 @@ class ClassTotals:
         each = [pair_sizes(votes, 2) for votes in zip(*slab.votes, strict=True)]
         return np.stack([each[0][..., 0], *(sizes[..., 1] for sizes in each)], axis=-1)
 
+    @property
+    def sums(self) -> ClassSums:
+        return ClassSums(*np.sum(self._slices, axis=0))
+
+    @property
+    def image(self) -> ImageFacts | None:
+        return self._surveyor.image() if self._surveyor else None
+
     def tissues(self, *, with_areas: bool) -> dict[str, Tissue]:
         """Every class but the first. Areas are means weighted by depth, and make sense only at one level."""
-        sums = dict(zip(_SUMS, np.average(self._slices, axis=0, weights=self._depths_mm), strict=True))
-        measures = self._measures(sums)
-        measures["voxels"] = np.sum(self._slices, axis=0)[0]
-        if len(self._slices) > 1:
-            measures["volume_cm3"] = measures["area_cm2"] * self._depths_mm.sum() / 10
+        slices, sums = len(self._slices), self.sums
+        mean = ClassSums(*np.average(self._slices, axis=0, weights=self._depths_mm))
+        # Where slices are unevenly deep, a class's voxels have a mean depth of their own.
+        as_mean = np.nan_to_num(_mean(mean.counted, sums.counted), nan=1 / slices)
+        estimates = self._estimates(mean, 2) if with_areas else self._estimates(sums, 3)
+        low, high = estimates[:2] if with_areas else (estimates.low * as_mean, estimates.high * as_mean)
+        measures = self._areas(mean, low, high) | {"voxels": sums.counted}
+        if slices > 1:
+            for end in ("",) if with_areas else ("", "_low", "_high"):
+                measures[f"volume{end}_cm3"] = measures[f"area{end}_cm2"] * self._depths_mm.sum() / 10
+        if np.isnan(self._pixel_cm2):
+            measures |= {"voxels_low": np.floor(estimates.low), "voxels_high": np.ceil(estimates.high)}
         if self._pair_sizes is not None:
             measures["pairwise_dice"] = pairwise_dice(self._pair_sizes)
         if not with_areas:
             measures = {key: values for key, values in measures.items() if not key.startswith("area")}
+        measures |= {"estimated_dice": estimates.dice, "dice_error": estimates.dice_error}
         if not self._corrected:
-            measures["confidence"] = _soft_dice(sums)
-            measures["mean_mcc"] = _mean(sums["mcc"], sums["counted"])
+            measures["mean_mcc"] = _mean(mean.mcc, mean.counted)
+        confidence = mean.soft_dice
         return {
-            name: Tissue.model_validate({"label": label} | {key: _number(of[label]) for key, of in measures.items()})
+            name: Tissue.model_validate(
+                {"label": self._labels[label], "confidence": None if self._corrected else _share(confidence[label])}
+                | {key: _number(of[label]) for key, of in measures.items()}
+                | (self._surveyor.structure(label) if self._surveyor else {})
+            )
             for label, name in list(enumerate(self._names))[1:]
         }
 
-    def _measures(self, sums: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    def _estimates(self, sums: ClassSums, dimensions: int) -> Estimates:
+        """What was learnt on slices does not hold for volumes, nor the other way round."""
         unknown = np.full(len(self._names), np.nan)
-        ends = [sums["low"], sums["high"]] if self._has_ranges else [unknown] * 2
-        low, high = [sums["counted"]] * 2 if self._corrected else ends
+        if self._corrected and dimensions == 2:
+            return Estimates(sums.counted, sums.counted, unknown, unknown)
+        if self._corrected or self._calibration is None or self._calibration.dimensions != dimensions:
+            return Estimates(unknown, unknown, unknown, unknown)
+        return self._calibration.estimates(sums, self._limited)
+
+    def _areas(self, sums: ClassSums, low: np.ndarray, high: np.ndarray) -> dict[str, np.ndarray]:
         return {
-            "area_cm2": sums["counted"] * self._pixel_cm2,
+            "area_cm2": sums.counted * self._pixel_cm2,
             "area_low_cm2": low * self._pixel_cm2,
             "area_high_cm2": high * self._pixel_cm2,
-            "mean_hu": _mean(sums["hu"], sums["counted"]) if self._is_ct else unknown,
+            "mean_hu": _mean(sums.value, sums.counted * self._is_ct),
         }
 
     @property
     def confidence(self) -> float | None:
-        return self._confidence(np.average(self._slices, axis=0, weights=self._depths_mm))
+        return self._confidence(ClassSums(*np.average(self._slices, axis=0, weights=self._depths_mm)))
 
-    def _confidence(self, totals: np.ndarray) -> float | None:
+    def _confidence(self, sums: ClassSums) -> float | None:
         """The classes' Soft Dice Confidence, weighted by the root of their size.
 
         A plain mean is drowned by small classes, which are always unsure; a mean by size overlooks them.
         """
-        sums = {name: values[1:] for name, values in zip(_SUMS, totals, strict=True)}
-        found = sums["labelled"] > 0
-        if self._corrected or not found.any():
+        found = np.flatnonzero(sums.labelled[1:]) + 1
+        if self._corrected or not found.size:
             return None
-        return _number(np.average(_soft_dice(sums)[found], weights=np.sqrt(sums["labelled"][found])))
+        return _share(np.average(sums.soft_dice[found], weights=np.sqrt(sums.labelled[found])))
 
     def rows_by_slice(self) -> list[dict[str, Any]]:
         """The rows of slices.csv, from feet to head."""
         rows = []
         for place in np.argsort(self._z_mm):
-            measures = self._measures(dict(zip(_SUMS, self._slices[place], strict=True)))
+            sums = ClassSums(*self._slices[place])
+            measures = self._areas(sums, *self._estimates(sums, 2)[:2])
             row = {"z_mm": _number(self._z_mm[place]), "depth_mm": _number(self._depths_mm[place])}
-            row["confidence"] = self._confidence(self._slices[place])
+            row["confidence"] = self._confidence(sums)
             for label, name in list(enumerate(self._names))[1:]:
                 row |= {f"{name}_{key}": _number(values[label]) for key, values in measures.items()}
             rows.append(row)
         return rows
 
 
-def _soft_dice(sums: Mapping[str, np.ndarray]) -> np.ndarray:
-    """2 sum(p * mask) / (sum(p) + sum(mask)), where p counts at the voxels whose first or second class it is."""
-    return np.where(sums["labelled"] > 0, dice(sums["top"], sums["top"] + sums["second"], sums["labelled"]), np.nan)
+def _surveyor(grid: Grid, oriented: bool) -> Surveyor:
+    slice_step = (grid.origins_lps[-1] - grid.origins_lps[0]) / max(grid.shape[0] - 1, 1)
+    return Surveyor(grid.shape, np.array([slice_step, grid.row_step_lps, grid.column_step_lps]), oriented=oriented)
+
+
+def _share(value: float) -> float | None:
+    """With enough digits of what it lacks from 1 to keep the order of an over-confident model's cases."""
+    return round(1 - float(f"{1 - value:.6g}"), 15) if np.isfinite(value) else None
 
 
 def _mean(total: np.ndarray, count: np.ndarray) -> np.ndarray:

@@ -141,7 +141,7 @@ def test_a_released_bundle_gives_its_labels_and_can_be_trained_on(released, tmp_
     for bundle in (released / "bundle", tmp_path / "again"):
         found = Segmenter(bundle, device="cpu").predict(scan)
         np.testing.assert_array_equal(found.labels, expected)
-        assert (found.task, found.area_ranges, found.class_names[1]) == ("body_composition", None, "muscle")
+        assert (found.task, found.calibration, found.class_names[1]) == ("body_composition", None, "muscle")
     for kind, name in (("images", "ct"), ("labels", "labels")):
         (tmp_path / "data" / kind).mkdir(parents=True)
         shutil.copy(released / "study" / "p0" / f"{name}.nii.gz", tmp_path / "data" / kind / "p0.nii.gz")
@@ -152,9 +152,9 @@ def test_a_released_bundle_gives_its_labels_and_can_be_trained_on(released, tmp_
 
 def test_only_the_bundled_model_has_ranges_and_no_task_is_guessed(tmp_path):
     bundled = Segmenter()
-    assert (bundled.task, set(bundled.area_ranges)) == ("body_composition", set(bundled.class_names[1:]))
+    assert (bundled.task, set(bundled.calibration.classes)) == ("body_composition", set(bundled.class_names[1:]))
     lookalike = Segmenter(torch.nn.Conv2d(1, 5, 1), spec=ModelSpec(class_names=bundled.class_names))
-    assert (lookalike.task, lookalike.area_ranges) == (None, None)
+    assert (lookalike.task, lookalike.calibration) == (None, None)
     network = load_tissue_net(find_model(None))
     assert Segmenter(network).class_names[1] == "class_1"
     assert Segmenter(network, spec=ModelSpec(task="structures", class_names=list("abcde"))).task == "structures"

@@ -269,7 +269,9 @@ def test_zero_padded_logits_add_no_doubt(maps, tmp_path):
     maps(tmp_path, "--logits")
     assert maps.flags() == ["all_zero_voxels"]
     assert not maps.array("doubt")[:, 20:].any()
-    assert maps.result()["tissues"] == maps.result("whole")["tissues"]
+    place = {"centre_mm": None, "at_edge": None}  # These are relative to the image.
+    padded, whole = ([one | place for one in maps.result(name)["tissues"].values()] for name in ("case", "whole"))
+    assert padded == whole
 
 
 def test_regions_get_maps_each_and_keep_nnunets_labels(maps, tmp_path):

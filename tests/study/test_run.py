@@ -33,7 +33,7 @@ def test_a_changed_option_or_model_is_noticed_and_never_mixed(finished, tmp_path
 
     model = shutil.copytree(BUNDLED_MODEL, tmp_path / "model")
     metadata = model / "configs" / "metadata.json"
-    other = {name: value for name, value in json.loads(metadata.read_text()).items() if name != "segcert_area_ranges"}
+    other = json.loads(metadata.read_text()) | {"name": "another"}
     metadata.write_text(json.dumps(other))
     before, text = stamps(out), (out / "cases.csv").read_text()
     for option in (["--model", model], ["--no-hu-cut"]):

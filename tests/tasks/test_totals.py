@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from segcert import Grid, Prediction, Volume, measure
+from segcert import Calibration, Grid, Prediction, Volume, measure
 from segcert.tasks.body.tissues import TISSUE_NAMES
 from segcert.tasks.totals import slice_depths_mm
 
@@ -25,13 +25,28 @@ def test_area_and_mean_are_over_the_labelled_voxels_within_the_range_whose_ends_
     assert measure(predicted(HU, np.eye(3)[LABELS], ("other", "muscle", "liver")))["liver"].area_cm2 == 1
 
 
-def test_only_a_calibrated_model_has_ranges_from_the_sure_voxels_to_the_possible_ones():
-    sure, likely, possible, unlikely = ([1 - p, p, 0, 0, 0] for p in (0.9, 0.55, 0.45, 0.1))
-    probabilities = [[[sure, sure, likely, possible, unlikely, [0.2, 0.25, 0.2, 0.2, 0.15], sure, possible]]]
-    hu = np.array([[[40] * 6 + [200, 200]]], np.int16)
-    muscle = measure(predicted(hu, probabilities, area_ranges={"muscle": 0.35}))["muscle"]
-    assert (muscle.area_low_cm2, muscle.area_cm2, muscle.area_high_cm2) == (1, 2, 2.5)
-    assert measure(predicted(hu, probabilities))["muscle"].area_low_cm2 is None
+def test_only_a_calibrated_model_has_ranges_and_only_for_the_rule_and_the_kind_that_it_was_fitted_on():
+    sure, likely, possible = ([1 - p, p] for p in (0.99, 0.6, 0.1))
+    probabilities = np.array([[[sure, sure, sure, likely, possible, likely]]])
+    hu, names = np.array([[[40] * 5 + [200]]], np.int16), ("other", "muscle")
+    facts = {"cases": 9, "references_sha256": "", "dimensions": 2, "coverage": 0.9, "temperature": 1}
+    fitted = {"counted_size": {"power": 1, "below": -1, "above": 2}, "dice": {"intercept": 1, "slope": 1, "error": 0}}
+    calibration = Calibration(class_names=names, classes={"muscle": {"cases": 9, **fitted}}, **facts)
+    prediction = predicted(hu, probabilities, names, calibration=calibration)
+    muscle = measure(prediction)["muscle"]  # Half a voxel is in doubt, and half is always added.
+    assert (muscle.area_low_cm2, muscle.area_cm2, muscle.area_high_cm2) == (1.5, 2, 3)
+    assert muscle.estimated_dice == pytest.approx(1 - 0.9 / 10.9, abs=1e-5)
+    assert measure(prediction, hu_cut=False)["muscle"].area_low_cm2 is None
+    assert measure(predicted(hu, probabilities, names))["muscle"].area_low_cm2 is None
+    several = predicted(hu.repeat(2, 0), probabilities.repeat(2, 0), names, calibration=calibration)
+    assert (measure(several)["muscle"].volume_low_cm3, measure(several)["muscle"].estimated_dice) == (None, None)
+
+
+def test_an_over_confident_models_cases_keep_their_order():
+    def confidence(doubt):
+        return measure(predicted(np.zeros((1, 1, 1), np.int16), [[[[doubt, 1]]]], ("a", "b")))["b"].confidence
+
+    assert confidence(2e-9) < confidence(1e-9) < 1
 
 
 def test_confidence_is_the_dice_that_the_probabilities_expect():

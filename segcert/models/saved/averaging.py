@@ -24,11 +24,14 @@ _MOST_CONTRADICTED = 0.2
 Distributions = Sequence[ExclusiveClasses | TwoClasses]
 
 
-def average(members: Distributions, device: torch.device, *, set_sizes: bool) -> Slab:
-    """Flat maps of one prediction, or of the mean of several that are stored alike."""
+def average(members: Distributions, device: torch.device, *, set_sizes: bool, temperature: float = 1) -> Slab:
+    """Flat maps of one prediction, or of the mean of several that are stored alike.
+
+    The temperature comes after the mean, where it changes no label. The members' disagreement is their own.
+    """
     first, extra, votes = members[0], {}, []
     if len(members) == 1:
-        summary = first.summarise(device, read_again=set_sizes)
+        summary = first.summarise(device, read_again=set_sizes, temperature=temperature)
     else:
         entropy, voters = np.zeros((2, first.voxels), np.float32)
         for member in members:
@@ -39,8 +42,10 @@ def average(members: Distributions, device: torch.device, *, set_sizes: bool) ->
             del summary
         summary = fold(lambda: _summed(members), (first.num_classes, first.voxels), device)
         extra["mutual_information"] = (summary.entropy - entropy / voters.clip(min=1)).clip(min=0)
+        if temperature != 1:
+            summary = fold(lambda: _summed(members), (first.num_classes, first.voxels), device, temperature=temperature)
     if set_sizes:
-        extra["prediction_set_size"] = _set_sizes(members, summary, voters.clip(min=1) if votes else None)
+        extra["prediction_set_size"] = _set_sizes(members, summary, voters.clip(min=1) if votes else None, temperature)
     return Slab(summary, None, extra, votes)
 
 
@@ -74,11 +79,19 @@ def _summed(members: Distributions) -> Iterator[ClassRun]:
         yield pieces[0]._replace(values=np.sum([piece.values for piece in pieces], axis=0))
 
 
-def _set_sizes(members: Distributions, summary: Summary, voters: np.ndarray | None) -> np.ndarray:
+def _set_sizes(members: Distributions, summary: Summary, voters: np.ndarray | None, temperature: float) -> np.ndarray:
     """MCC(y) >= 0 where n p(y)^2 >= p1. The allowance for rounding keeps every class of a uniform voxel in."""
     count = members[0].num_classes
     sizes = np.zeros(len(summary.top), np.min_scalar_type(count))
+    if temperature != 1:
+        peak = np.full(len(sizes), np.finfo(np.float32).tiny)
+        for piece in _summed(members):
+            np.maximum(peak[piece.voxels], piece.values, out=peak[piece.voxels])
     for piece in _summed(members):
-        top, share = summary.top[piece.voxels], piece.values / (1 if voters is None else voters[piece.voxels])
+        top = summary.top[piece.voxels]
+        if temperature != 1:
+            share = top * (piece.values / peak[piece.voxels]) ** (1 / temperature)
+        else:
+            share = piece.values / (1 if voters is None else voters[piece.voxels])
         sizes[piece.voxels] += (top > 0) & (count * (1 + 1e-5) * share**2 >= top)
     return sizes

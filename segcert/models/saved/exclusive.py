@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
+from segcert.calibration.temperature import blank
 from segcert.certainty.summary import Summary
 from segcert.errors import InputError
 from segcert.flags import Flag
@@ -33,7 +34,7 @@ class ExclusiveClasses(Member):
         self._options, self._surely_softmax = options, surely_softmax
         self.num_classes = channels.count + options.add_background
 
-    def summarise(self, device: torch.device, *, read_again: bool) -> Summary:
+    def summarise(self, device: torch.device, *, read_again: bool, temperature: float = 1) -> Summary:
         """The first pass. With `read_again` it keeps what `probabilities` needs."""
         sums = None if self._logits or self._options.normalise else np.zeros(self.voxels, np.float32)
         peak = np.full(self.voxels, -np.inf, np.float32) if read_again or self._logits else None
@@ -47,7 +48,9 @@ class ExclusiveClasses(Member):
                 yield piece
 
         try:
-            summary = fold(watched, (self.num_classes, self.voxels), device, logits=self._logits)
+            summary = fold(
+                watched, (self.num_classes, self.voxels), device, logits=self._logits, temperature=temperature
+            )
         except InputError:
             raise
         except ValueError:
@@ -56,9 +59,8 @@ class ExclusiveClasses(Member):
             self._check_sums(sums)
         if peak is not None and self._logits:
             padding = self._padding((peak == 0) & (summary.top < 1.00001 / self.num_classes))
-            for field in summary:
-                field[padding] = -np.inf if field is summary.mcc else 0
-            if not self._surely_softmax:
+            blank(summary, padding)
+            if not self._surely_softmax and temperature == 1:  # Calibrating has settled what they are.
                 self._check_claims(peak, summary.top)
         if peak is not None and read_again:
             self._peak, self._top = peak, summary.top
@@ -71,6 +73,15 @@ class ExclusiveClasses(Member):
             peak, top = self._peak[piece.voxels], self._top[piece.voxels]
             relative = np.exp(piece.values - peak) if self._logits else piece.values / np.where(peak > 0, peak, 1)
             yield piece._replace(values=relative * top)
+
+    def values_at(self, flat: np.ndarray) -> np.ndarray:
+        """(class, voxel): the stored values at some flat voxels."""
+        order, values = np.argsort(flat), np.empty((self.num_classes, len(flat)), np.float32)
+        rising = flat[order].astype(np.int64)
+        for piece in self._classes():
+            here = slice(*np.searchsorted(rising, [piece.voxels.start, piece.voxels.stop]))
+            values[piece.channel, order[here]] = piece.values[rising[here] - piece.start]
+        return values
 
     def _classes(self) -> Iterator[ClassRun]:
         added = int(self._options.add_background)

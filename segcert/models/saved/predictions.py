@@ -94,6 +94,10 @@ def _images_by_name(folder: Path | None) -> dict[str, Path]:
 
 
 def _image_named(images: dict[str, Path], case: str, stem: str) -> Path | None:
-    # nnU-Net's images end in _0000. MONAI's predictions, and Mosamatic's, add an ending to the image's name.
-    bare = re.sub(r"(_(seg|trans|pred|prob\w*|logits|softmax)|\.seg(\.prob)?)$", "", stem)
-    return next((images[name] for name in (case, stem, f"{stem}_0000", file_stem(bare)) if name in images), None)
+    # nnU-Net's images end in _0000.
+    return next((images[name] for name in (case, stem, f"{stem}_0000", image_stem(stem)) if name in images), None)
+
+
+def image_stem(stem: str) -> str:
+    """MONAI's predictions, and Mosamatic's, add an ending to the image's name."""
+    return file_stem(re.sub(r"(_(seg|trans|pred|prob\w*|logits|softmax)|\.seg(\.prob)?)$", "", stem))

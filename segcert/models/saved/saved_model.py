@@ -5,9 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
+import torch
+from scipy.special import log_softmax, logsumexp
 
+from segcert.calibration.temperature import NO_CHANCE
 from segcert.certainty.summary import Summary
 from segcert.errors import InputError
 from segcert.flags import Flag
@@ -25,6 +30,7 @@ from segcert.models.saved.file_options import SavedOptions
 from segcert.models.saved.predictions import SavedCase
 from segcert.models.saved.sigmoids import Sigmoids
 from segcert.models.slab import Slab
+from segcert.models.summarising import class_logits
 
 # Resampling can leave a rim of voxels outside the image. Far more than that, and it is another image.
 _FULLY_COVERED, _BARELY_COVERED = 0.9, 0.1
@@ -37,6 +43,7 @@ class SavedModel:
 
     Attributes:
         overlapping: whether each class after the background is a yes or no of its own.
+        paint: the label that each of those writes; None for 1, 2, 3...
         geometry_from: "file", "labels", "image", "dicom" or "none".
     """
 
@@ -53,6 +60,7 @@ class SavedModel:
             raise InputError(case.fault)
         self._case, self._image, self._options = case, image, options
         self._device, self._set_sizes = resolve_device(device), set_sizes
+        self._kept: dict[float, tuple[Slab | None, list[Any]]] = {}
         first, image_grid = case.members[0], image.grid if image else None
         self._labels = labels = self._open_labels()
         reference = labels.grid if labels else image_grid
@@ -76,11 +84,12 @@ class SavedModel:
         self._placement = placement
         self.grid, self.geometry_from, self.class_axis = placement.grid, placement.origin, channels.axis
         self.class_names, self.overlapping = self._classes.names, len(self._classes.sigmoids) > 1
+        self.paint = self._classes.paint if self.overlapping else None
 
-    def summarise(self, indices: range) -> Iterator[Slab]:
+    def summarise(self, indices: range, temperature: float = 1) -> Iterator[Slab]:
         """A file can be read only from its start, so the first call reads all of it."""
         image = self._image_voxels
-        whole, members = self._read
+        whole, members = self._read(temperature)
         plane_values = self.grid.rows * self.grid.columns * len(self._classes.sigmoids)
         size = max(SLAB_VALUES // plane_values, 1) if plane_values else len(indices)
         for start in indices[::size]:
@@ -89,13 +98,29 @@ class SavedModel:
             def cut(flat: np.ndarray, part: slice = part) -> np.ndarray:
                 return self._placement.to_grid(self._channels[0].unflatten(flat))[part]
 
-            slab = _mapped(whole, cut) if whole else self._sigmoid_slab(members, cut)
-            flags = () if start else tuple(dict.fromkeys(self._flags))
+            slab = _mapped(whole, cut) if whole else self._sigmoid_slab(members, cut, temperature)
+            flags = () if start > indices.start else tuple(dict.fromkeys(self._flags))
             yield replace(slab, image=None if image is None else image[part], flags=flags)
 
-    @cached_property
-    def _read(self) -> tuple[Slab | None, list[Sigmoids]]:
-        """The flat maps of one softmax, or else the sigmoids, read and checked."""
+    def logits_at(self, voxels: tuple[np.ndarray, ...]) -> np.ndarray:
+        """As `Segmenter.logits_at`. The values are first checked, which also settles where they lie."""
+        whole, members = self._read(1)
+        places = np.arange(members[0].voxels, dtype=np.min_scalar_type(members[0].voxels))
+        flat = self._placement.to_grid(self._channels[0].unflatten(places))[voxels]
+        if whole is None:
+            pairs = [[one.part(n, itemgetter(flat)).values for n in self._classes.sigmoids] for one in members]
+            return np.concatenate([class_logits(torch.tensor(one), False, False) for one in np.mean(pairs, axis=0)])
+        each = [class_logits(torch.tensor(one.values_at(flat)), self._options.logits, False) for one in members]
+        logits = logsumexp(log_softmax(each, axis=2), axis=0) if len(each) > 1 else each[0]
+        return np.where(whole.summary.top[flat] > 0, logits, np.float32(NO_CHANCE))
+
+    def _read(self, temperature: float) -> tuple[Slab | None, list[Any]]:
+        if temperature not in self._kept:
+            self._kept = {temperature: self._read_anew(temperature)}
+        return self._kept[temperature]
+
+    def _read_anew(self, temperature: float) -> tuple[Slab | None, list[Any]]:
+        """The flat maps of one softmax, or else None; and the members, read and checked."""
         classes, options, first = self._classes, self._options, self._case.members[0]
         whole, sigmoids, exclusive = None, [], []
         if classes.sigmoids:
@@ -107,18 +132,21 @@ class SavedModel:
             exclusive = [
                 ExclusiveClasses(one, options, surely_softmax=classes.surely_softmax) for one in self._channels
             ]
-            whole = average(exclusive, self._device, set_sizes=self._set_sizes)
+            whole = average(exclusive, self._device, set_sizes=self._set_sizes, temperature=temperature)
         members = sigmoids or exclusive
         self._flags += check_one_image(members, named_alike=len({one.stem for one in self._case.members}) == 1)
         if self._labels is not None:
             self._check_labels(self._labels, members[0].labels)
         self._flags += [*first.flags, *self._placement.flags, *(flag for one in members for flag in one.flags)]
-        return whole, sigmoids
+        return whole, members
 
-    def _sigmoid_slab(self, members: list[Sigmoids], cut: Callable[[np.ndarray], np.ndarray]) -> Slab:
+    def _sigmoid_slab(
+        self, members: list[Sigmoids], cut: Callable[[np.ndarray], np.ndarray], temperature: float
+    ) -> Slab:
         each, shape = [], (-1, self.grid.rows, self.grid.columns)
         for channel in self._classes.sigmoids:
-            flat = average([member.part(channel, cut) for member in members], self._device, set_sizes=self._set_sizes)
+            parts = [member.part(channel, cut) for member in members]
+            flat = average(parts, self._device, set_sizes=self._set_sizes, temperature=temperature)
             each.append(_mapped(flat, lambda values: values.reshape(shape)))
         if not self.overlapping:
             return each[0]

@@ -96,10 +96,10 @@ class TwoClasses:
     num_classes = 2
 
     def __init__(self, values: np.ndarray) -> None:
-        self._values, self.voxels = values, values.shape[1]
+        self.values, self.voxels = values, values.shape[1]
 
-    def summarise(self, device: torch.device, *, read_again: bool) -> Summary:
-        return fold(self.probabilities, (2, self.voxels), device)
+    def summarise(self, device: torch.device, *, read_again: bool, temperature: float = 1) -> Summary:
+        return fold(self.probabilities, (2, self.voxels), device, temperature=temperature)
 
     def probabilities(self) -> Iterator[ClassRun]:
-        return (ClassRun(channel, 0, values) for channel, values in enumerate(self._values))
+        return (ClassRun(channel, 0, values) for channel, values in enumerate(self.values))

@@ -38,12 +38,18 @@ function showNumbers(one) {
   const range = ({ area_cm2: area, area_low_cm2: low, area_high_cm2: high, lower_bound: isCut }) =>
     isCut ? `at least ${fixed(low ?? area, 1)}` : low == null ? "" : `${fixed(low, 1)} to ${fixed(high, 1)}`;
   const tissues = study.tissues.filter(({ name }) => Object.hasOwn(one.tissues, name));
+  const rank = ({ name }) => (one.tissues[name].trust ?? 2) - (one.tissues[name].flags ? 3 : 0);
+  tissues.sort((first, second) => rank(first) - rank(second));
   const columns = [
     ["Area, cm²", (numbers) => fixed(numbers.area_cm2, 1)],
     ["Range", range],
     ["Mean HU", (numbers) => fixed(numbers.mean_hu, 1)],
     ["cm²/m²", (numbers) => fixed(numbers.index, 1)],
     ["Volume, cm³", (numbers) => fixed(numbers.volume_cm3, 1)],
+    ["Range", ({ volume_low_cm3: low, volume_high_cm3: high }) => low == null ? "" : `${fixed(low, 1)} to ${fixed(high, 1)}`],
+    ["Estimated Dice", (numbers) => fixed(numbers.estimated_dice, 2)],
+    ["Trust", (numbers) => fixed(numbers.trust, 3)],
+    ["Flags", (numbers) => numbers.flags?.join(", ") ?? ""],
   ].filter(([, text]) => tissues.some(({ name }) => text(one.tissues[name])));
   const rows = tissues.map(({ name, title, colour }) => tableRow("td", [
     element("span", {}, element("i", { className: "swatch", style: `background: ${colour}` }), title),

@@ -15,6 +15,7 @@ const tableRow = (tag, cells) => element("tr", {}, ...cells.map((cell) => elemen
 
 const TISSUE_FIELDS = [
   ["area_cm2", "area, cm²"], ["mean_hu", "mean HU"], ["index", "index, cm²/m²"], ["volume_cm3", "volume, cm³"],
+  ["trust", "trust"],
 ];
 const measures = [
   { key: "confidence", title: "Confidence", of: (one) => one.confidence },

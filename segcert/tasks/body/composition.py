@@ -17,6 +17,7 @@ from segcert.tasks.slab_maps import MappedSlab
 from segcert.tasks.structures import StructuresTask
 
 _CUT_TISSUES = {"fat_cut_off": ("sat",), "cut_off": TISSUE_NAMES}
+_UNLIKE_TRAINING = ("not_lumbar", "hu_scale", "pixel_size", "heavy_noise", "metal", "windowed", "spectral_image")
 
 
 class BodyCompositionTask(StructuresTask):
@@ -50,6 +51,10 @@ class BodyCompositionTask(StructuresTask):
         cut = {name for flag in findings["flags"] for name in _CUT_TISSUES.get(flag.code, ())}
         for name in cut & findings["tissues"].keys():
             findings["tissues"][name].lower_bound, findings["tissues"][name].area_high_cm2 = True, None
+        # The checks see what the model's own doubt does not, and the estimates come from that doubt alone.
+        if any(flag.code in _UNLIKE_TRAINING and flag.serious for flag in findings["flags"]):
+            for tissue in findings["tissues"].values():
+                tissue.estimated_dice = tissue.dice_error = None
         return findings
 
     def _scan_of(self, part: MappedSlab) -> Volume:
