@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from segcert.errors import InputError
 from segcert.result import Result, find_result
 from segcert.study.corrections import edited_in_place, is_new_mask, keep_correction, match_masks
-from segcert.study.enrolment import Enrolled
 from segcert.study.folder import is_whole
 from segcert.study.marks import Marks
 from segcert.study.patient_facts import other_names
@@ -18,19 +16,19 @@ from segcert.study.work import Work
 
 
 class Reviewing:
-    """Reads and checks what was given when it is made, and writes only in `around`."""
+    """Reads and checks what was given when it is made, and writes only in `take_around_the_work`."""
 
-    def __init__(self, work: Work, warn: Callable[[str], None]) -> None:
-        self._work, self._warn, self.changed = work, warn, False
+    def __init__(self, work: Work) -> None:
+        self._work, self._warn, self.changed = work, work.warn, False
         options, register, self._given = work.options, work.register, {one.name: one for one in work.members}
         names = {name: name for name in register.cases}
         names |= {other: name for name, other in other_names(register, work.members, work.key).items()}
-        self._rows = read_reviews(options.review, names, warn) if options.review else {}
+        self._rows = read_reviews(options.review, names, work.warn) if options.review else {}
         for row in self._rows.values():
             if row.said.get("corrected_z_mm") is not None and options.command != "infer":
                 raise InputError(f"{row.where}: only `segcert infer` measures at a level. Empty its corrected z.")
         of_given = {other: name for other, name in names.items() if name in self._given}
-        self._masks = match_masks(options.labels, of_given, [one.case.path for one in work.members], warn)
+        self._masks = match_masks(options.labels, of_given, [one.case.path for one in work.members], work.warn)
 
     def needing_work(self) -> set[str]:
         """The cases whose new marks would have them segmented again."""
@@ -44,7 +42,7 @@ class Reviewing:
                     names.add(name)
         return names
 
-    def around(self, bring_up_to_date: Callable[[Sequence[Enrolled]], None]) -> list[InputError]:
+    def take_around_the_work(self) -> list[InputError]:
         """Marks need a result to be checked on, so those of a case that has none yet wait. Gives the masks' faults."""
         out, masks = self._work.output.path, dict(self._masks)
         for name, member in self._given.items():  # A case may have been given a code since its mask was found.
@@ -53,7 +51,7 @@ class Reviewing:
         self._take_edits(masks)
         later = {name: path for name, path in masks.items() if not self._take_mask(name, path)}
         self._take_rows(final=False)
-        bring_up_to_date(self._work.members)
+        self._work.bring_up_to_date(self._work.members)
 
         faults, again = [], self._take_rows(final=True)
         for name, path in later.items():
@@ -64,7 +62,7 @@ class Reviewing:
                     self._warn(f"{path}: not used, since {name} failed.")
             except InputError as fault:
                 faults.append(fault)
-        bring_up_to_date([member for name, member in self._given.items() if name in again])
+        self._work.bring_up_to_date([member for name, member in self._given.items() if name in again])
         return faults
 
     def _folder(self, name: str) -> Path:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,13 +16,12 @@ from segcert.study.input_cases import find_input_cases
 from segcert.study.key import Key, beside
 from segcert.study.patient_facts import join_visits, read_sheet, take_sheet
 from segcert.study.privacy import Secrets
-from segcert.study.register import Register
+from segcert.study.register import Register, Rules
 from segcert.study.reviewing import Reviewing
 from segcert.study.study_rules import check_all_given, keep_table, rules_of, what_is_out_of_date
 from segcert.study.study_tables import SCORES_FILE, XLSX_FILE, Row, case_row, folder_results, write_tables
 from segcert.study.work import Listener, Work
 
-_log = logging.getLogger(__name__)
 _MOST_LISTED = 10
 
 
@@ -49,69 +47,82 @@ class RunSummary:
 def run_cases(inputs: Sequence[Path], out: Path, options: RunOptions, listener: Listener) -> RunSummary:
     sha256 = model_sha256(options.model) if isinstance(options, ModelOptions) else None
     cases, unread = find_input_cases(inputs, options, [out, beside(out, "dicom")], listener.saw_file)
-    members, secrets, rules = (
-        [Enrolled(case, place_id(case.path, out)) for case in cases],
-        Secrets(cases),
-        rules_of(options, sha256),
-    )
+    members = [Enrolled(case, place_id(case.path, out)) for case in cases]
+    key, rules = Key(out, options.pseudonyms), rules_of(options, sha256)
+    if options.calibration:
+        from segcert.study.opening import check_calibration
 
-    def warn(message: str) -> None:
-        _log.warning("%s", secrets.removed_from(message))
-
-    key = Key(out, options.pseudonyms)
+        check_calibration(cases, options)
     with OutputFolder(out) as output:
         register = _open_register(out, options)
-        before = register.model_copy(deep=True)
+        patients_before = _patients(register)
         outdated = None if options.upgrade else what_is_out_of_date(register, rules, options)
-        _remember(register, options)
-        recognise(members, out, register, key, options)
-        removed = _to_remove(options, register, members, key, warn)
-        name_members(members, out, register, secrets, frozen=bool(outdated))
-        _check_inputs_stay(members, out)
-        if not outdated:
-            check_all_given(out, register, rules, options, {*removed, *(member.known_as for member in members)})
-        for name in removed:
-            del register.cases[name]
-        for member in members:
-            enter(member, register, key, no_identifiers=options.no_identifiers)
+        work = Work(output, register, key, options, members, sha256, Secrets(cases), listener, frozen=bool(outdated))
 
         # Whatever the user typed is checked before anything is written.
-        work = Work(output, register, key, options, members, sha256, secrets, listener)
-        take_sheet(register, read_sheet(options, register, members, key, warn), members)
-        reviewing = Reviewing(work, warn)
-        extras = _extra_tables(output, options)
+        removed = _enrol(work, rules)
+        take_sheet(register, read_sheet(options, register, members, key, work.warn), members)
         join_visits(register, key)
+        reviewing = Reviewing(work)
         if outdated:
-            _refuse_new_work(out, work, reviewing, outdated)
-            warn(f"{out} was begun with an earlier segcert: {outdated}. Its numbers stay; `upgrade` redoes them.")
+            _refuse_new_work(work, reviewing, outdated)
+            work.warn(f"{out} was begun with an earlier segcert: {outdated}. Its numbers stay; `upgrade` redoes them.")
         else:
-            if register.rules not in (None, rules):
-                keep_table(out, is_private=any(member.is_private for member in members))
-            register.rules, register.own_model = rules, isinstance(options, ModelOptions) and options.model is None
+            _take_rules(work, rules)
+
         for name in removed:
             output.remove(name)
-        work.begin(frozen=bool(outdated))
-
+        work.begin()
         try:
-            faults = reviewing.around(lambda some: None if outdated else work.bring_up_to_date(some))
+            faults = reviewing.take_around_the_work()
         finally:
             work.save()
-        is_as_it_was = _patients(before) == _patients(register) and not (reviewing.changed or options.no_identifiers)
-        if outdated and is_as_it_was and all((out / name).exists() for name in ("cases.csv", "report.html", *extras)):
-            rows = [case_row(result) for result in folder_results(output, register)]
-        else:
-            if outdated and not (out / "cases.before-upgrade.csv").exists() and not options.no_identifiers:
-                keep_table(out, is_private=False)
-            rows = write_tables(output, register, extras, with_ids=not options.no_identifiers)
+        rows = _tables(work, have_news=reviewing.changed or _patients(register) != patients_before)
     for path, why in list(unread.items())[:_MOST_LISTED]:
-        warn(f"{path}: passed over, though it may hold a scan. {why}")
+        work.warn(f"{path}: passed over, though it may hold a scan. {why}")
     if len(unread) > _MOST_LISTED:
-        warn(f"{len(unread) - _MOST_LISTED} more such files were passed over. `segcert inspect` lists them.")
+        work.warn(f"{len(unread) - _MOST_LISTED} more such files were passed over. `segcert inspect` lists them.")
     if faults:
         raise faults[0]
-    has_key = any(member.is_private for member in members)
-    names = sorted(member.name for member in members)
+    names, has_key = sorted(one.name for one in members), any(one.is_private for one in members)
     return RunSummary(rows, names, len(work.done), len(work.unusable) == len(members), key.path if has_key else None)
+
+
+def _enrol(work: Work, rules: Rules) -> list[str]:
+    """Brings the register up to date in memory, and gives the cases that are to be removed."""
+    out, register, options, members = work.output.path, work.register, work.options, work.members
+    _remember(register, options)
+    recognise(members, out, register, work.key, options)
+    removed = _to_remove(work)
+    name_members(members, out, register, work.secrets, frozen=work.frozen)
+    _check_inputs_stay(members, out)
+    if not work.frozen:
+        check_all_given(out, register, rules, options, {*removed, *(member.known_as for member in members)})
+    for name in removed:
+        del register.cases[name]
+    for member in members:
+        enter(member, register, work.key, no_identifiers=options.no_identifiers)
+    return removed
+
+
+def _take_rules(work: Work, rules: Rules) -> None:
+    if work.register.rules not in (None, rules):
+        keep_table(work.output.path, is_private=any(member.is_private for member in work.members))
+    work.register.rules = rules
+    work.register.own_model = isinstance(work.options, ModelOptions) and work.options.model is None
+
+
+def _tables(work: Work, *, have_news: bool) -> list[Row]:
+    """A folder that is out of date keeps the very tables that it has, for as long as there is nothing to add."""
+    output, options = work.output, work.options
+    asked = {XLSX_FILE: options.xlsx, SCORES_FILE: options.bc_scores if isinstance(options, InferOptions) else False}
+    extras = [name for name, wanted in asked.items() if (name in output.tables() if wanted is None else wanted)]
+    if work.frozen and not options.no_identifiers:
+        if not have_news and all((output.path / name).exists() for name in ("cases.csv", "report.html", *extras)):
+            return [case_row(result) for result in folder_results(output, work.register)]
+        if not any(output.path.glob("cases.before-upgrade*")):
+            keep_table(output.path, is_private=False)
+    return write_tables(output, work.register, extras, with_ids=not options.no_identifiers)
 
 
 def _open_register(out: Path, options: RunOptions) -> Register:
@@ -132,11 +143,6 @@ def _remember(register: Register, options: RunOptions) -> None:
         register.cutoffs = options.cutoffs or register.cutoffs
 
 
-def _extra_tables(output: OutputFolder, options: RunOptions) -> list[str]:
-    asked = {XLSX_FILE: options.xlsx, SCORES_FILE: options.bc_scores if isinstance(options, InferOptions) else False}
-    return [name for name, wanted in asked.items() if (name in output.tables() if wanted is None else wanted)]
-
-
 def _patients(register: Register) -> object:
     facts = {
         name: (one.patient.sex, one.patient.height_m, one.patient.weight_kg) for name, one in register.cases.items()
@@ -144,13 +150,12 @@ def _patients(register: Register) -> object:
     return register.cutoffs, facts
 
 
-def _to_remove(
-    options: RunOptions, register: Register, members: Sequence[Enrolled], key: Key, warn: Callable[[str], None]
-) -> list[str]:
+def _to_remove(work: Work) -> list[str]:
+    options, register, members, key = work.options, work.register, work.members, work.key
     codes = {key.get(name, "original_name"): name for name in register.cases}
     names = [name if name in register.cases else codes.get(name) for name in options.remove]
     if None in names:
-        warn(f"{names.count(None)} of the cases to `remove` are not in the folder.")
+        work.warn(f"{names.count(None)} of the cases to `remove` are not in the folder.")
     if back := {member.known_as for member in members} & set(filter(None, names)):
         raise InputError(
             f"{min(map(str, back))}: its scan is among the inputs, so it would come back. Leave that out too."
@@ -165,10 +170,10 @@ def _check_inputs_stay(members: Sequence[Enrolled], out: Path) -> None:
             raise InputError(f"{out / name}: holds input, and would get that case's results. Choose another `out`.")
 
 
-def _refuse_new_work(out: Path, work: Work, reviewing: Reviewing, outdated: str) -> None:
+def _refuse_new_work(work: Work, reviewing: Reviewing, outdated: str) -> None:
     needing = reviewing.needing_work() | {one.name for one in work.members if not work.is_as_begun(one)}
     if needing or work.options.pseudonyms:
         raise InputError(
-            f"{out}: {len(needing) or 'its'} case(s) need segmenting, but since the folder was begun {outdated}. "
+            f"{work.output.path}: {len(needing) or 'its'} case(s) need segmenting, but since the folder was begun {outdated}. "
             "Give `upgrade` to redo the whole folder, keeping its marks, or choose another `out`."
         )

@@ -13,7 +13,7 @@ from pathlib import Path
 from segcert import __version__
 from segcert.result import Result, find_result
 from segcert.study.cluster import run_on_dask
-from segcert.study.command_options import RunOptions
+from segcert.study.command_options import OWN_CALIBRATION, RunOptions
 from segcert.study.content import digest
 from segcert.study.enrolment import Enrolled
 from segcert.study.folder import OutputFolder, is_whole
@@ -60,15 +60,18 @@ class Work:
     done: set[str] = field(default_factory=set)
     unusable: set[str] = field(default_factory=set)
 
-    def begin(self, *, frozen: bool) -> None:
+    def warn(self, message: str) -> None:
+        _log.warning("%s", self.secrets.removed_from(message))
+
+    def begin(self) -> None:
         """The key is written first, so that a code always leads back."""
-        self.frozen, out = frozen, self.output.path
+        out = self.output.path
         self.key.save()
         for member in self.members:
             if member.known_as and member.known_as != member.name:
                 (out / member.known_as).rename(out / member.name)
             marks = Marks.read(out / member.name)
-            if marks.format_version == 1 and (out / member.name / MARKS_FILE).exists() and not frozen:
+            if marks.format_version == 1 and (out / member.name / MARKS_FILE).exists() and not self.frozen:
                 marks.save(self.output, member.name)  # While the result that they are read with is still there.
         self.save()
 
@@ -77,6 +80,8 @@ class Work:
         self.output.write_record(self.output.path / REGISTER_FILE, self.register)
 
     def bring_up_to_date(self, members: Sequence[Enrolled]) -> None:
+        if self.frozen:
+            return
         waiting = {}
         for member in members:
             self.register.cases[member.name].redo_error = None
@@ -202,10 +207,12 @@ class Work:
         if result is None or member.is_new_scan:
             return False
         then, now = self._deciding(result.options), self._deciding(self.options.record())
-        # The rule for areas and the bundled model are what has changed by itself.
-        same = all(
-            now[name] == then[name] for name in now.keys() & then.keys() if (name, now[name]) != ("hu_cut", True)
-        )
+        # These are what has changed by itself.
+        if now.get("hu_cut"):
+            del now["hu_cut"]
+        if not self.options.calibration and str(then.get("calibration") or OWN_CALIBRATION).startswith(OWN_CALIBRATION):
+            del now["calibration"]
+        same = all(now[name] == then[name] for name in now.keys() & then.keys())
         same_model = bool(result.options.get("model")) == bool(self.options.record().get("model"))
         if same_model and result.options.get("model") and result.model:
             same_model = result.model.sha256 == self.model_sha256
