@@ -68,6 +68,7 @@ FLAGS: dict[str, Literal["always", "sometimes", "never"]] = {
     "unusual_size": "always",
     "in_pieces": "always",
     "low_dice": "always",
+    "near_miss": "always",
     "unlike_calibration": "always",
     # The run
     "all_slices": "never",

@@ -29,6 +29,24 @@ class Record(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False, defer_build=True)
 
 
+class Lesion(Record):
+    """One connected piece of a class.
+
+    Attributes:
+        near_miss: the class came a close second there, so the labels do not hold it.
+        centre_voxel: the index of its centre in labels.nii.gz.
+    """
+
+    near_miss: bool
+    peak_probability: float | None = None
+    voxels: int
+    area_cm2: float | None = None
+    volume_cm3: float | None = None
+    centre_lps_mm: tuple[float, float, float] | None = None
+    centre_voxel: tuple[int, int, int] | None = None
+    at_edge: bool = False
+
+
 class Tissue(Record):
     """The measurements of one class.
 
@@ -42,6 +60,8 @@ class Tissue(Record):
         pieces: the fewest connected pieces that hold 95% of it.
         centre_mm: from the image's middle, to the patient's left, back and head.
         at_edge: it touches the image's edge.
+        lesions: its pieces, largest first, and then its near misses.
+        scattered: it comes in separate pieces, so lesions.csv lists them.
         flags: the codes of the case's flags that are about this structure.
         index: the area over the patient's height squared, in cm²/m².
     """
@@ -66,6 +86,8 @@ class Tissue(Record):
     pieces: int | None = None
     centre_mm: tuple[float, float, float] | None = None
     at_edge: bool | None = None
+    lesions: list[Lesion] = []
+    scattered: bool = False
     flags: list[str] = []
     index: float | None = Field(default=None, exclude=True)
 

@@ -43,7 +43,11 @@ def tissue_trust(result: Result, name: str) -> float | None:
     trust = tissue.confidence if tissue.estimated_dice is None else tissue.estimated_dice
     if set(tissue.flags) & set(_GROSS):
         return 0.0
-    return trust / 2 if trust and set(tissue.flags) - {"low_dice"} else trust
+    trust = trust / 2 if trust and set(tissue.flags) - {"low_dice", "near_miss"} else trust
+    if "near_miss" in tissue.flags:  # No higher than the chance that nothing is there.
+        clear = round(1 - max(one.peak_probability or 0 for one in tissue.lesions if one.near_miss), 6)
+        return clear if trust is None else min(trust, clear)
+    return trust
 
 
 def unlike_input(image: ImageFacts, norms: Norms) -> list[Flag]:

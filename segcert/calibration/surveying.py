@@ -3,59 +3,21 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
+from segcert.calibration.pieces import Pieces, Table, joined, runs_of
+from segcert.certainty.summary import Summary
 from segcert.result import ImageFacts
 
 # A structure's pieces are the fewest that hold this much of it, so specks do not count.
 _MAIN_SHARE = 0.95
-_ANY_TOUCH = np.ones((3, 3, 3), bool)
-
-Box = tuple[slice, ...]
-
-
-class _Structure:
-    """Its parts in each slab, and which of them touch from one slab to the next."""
-
-    def __init__(self) -> None:
-        self.index_sums, self.is_cut = np.zeros(3), False
-        self._sizes: list[int] = []
-        self._links: list[np.ndarray] = []
-        self._last: tuple[int, np.ndarray] | None = None
-
-    def add(self, mask: np.ndarray, box: Box, first: int, shape: Sequence[int]) -> None:
-        """`mask` fills `box` of a slab that begins at slice `first` of an image of `shape`."""
-        starts = np.array([first + box[0].start, box[1].start, box[2].start])
-        stops = starts + mask.shape
-        self.is_cut |= bool((((starts == 0) | (stops == shape)) & np.greater(shape, 1)).any())
-        by_row = mask.sum(2)
-        for axis, counts in enumerate((by_row.sum(1), by_row.sum(0), mask.sum((0, 1)))):
-            self.index_sums[axis] += counts @ np.arange(starts[axis], stops[axis])
-        parts, known = ndimage.label(mask, _ANY_TOUCH)[0], len(self._sizes)
-        self._sizes += np.bincount(parts[mask])[1:].tolist()
-
-        def plane(index: int) -> np.ndarray:
-            whole = np.zeros(shape[1:], np.int32)
-            whole[box[1:]] = np.where(mask[index], parts[index] + known, 0)
-            return whole
-
-        if self._last and self._last[0] == starts[0]:
-            here, before = plane(0), ndimage.maximum_filter(self._last[1], 3)
-            touching = (here > 0) & (before > 0)
-            self._links.append(np.unique([here[touching], before[touching]], axis=1) - 1)
-        self._last = (stops[0], plane(-1)) if stops[0] < shape[0] else None
-
-    def piece_sizes(self) -> np.ndarray:
-        """Largest first."""
-        links, count = np.hstack([np.zeros((2, 0), int), *self._links]), len(self._sizes)
-        graph = coo_array((np.ones(links.shape[1]), tuple(links)), (count, count))
-        return -np.sort(-np.bincount(connected_components(graph, directed=False)[1], self._sizes))
+# A near miss is where a class comes second with the first probability, around a core that has the second.
+_NEAR_FROM, _CORE_FROM = 0.2, 0.295
+_FEWEST_CORE_VOXELS = 4
+_VOXELS_AT_ONCE = 1 << 20
 
 
 class Surveyor:
@@ -63,20 +25,28 @@ class Surveyor:
 
     Args:
         steps: (3, 3): the step from one slice, row and column to the next, in mm along the patient's axes.
+        depths: how much of the patient each slice stands for.
         oriented: false if `steps` are made up.
+
+    Attributes:
+        found, near_misses: the pieces that the labels hold, and those that fell just short of winning.
     """
 
-    def __init__(self, shape: Sequence[int], steps: np.ndarray, *, oriented: bool = True) -> None:
-        self._shape, self._steps, self._oriented = tuple(shape), steps, oriented
-        self._structures: dict[int, _Structure] = defaultdict(_Structure)
+    def __init__(self, shape: Sequence[int], steps: np.ndarray, depths: np.ndarray, *, oriented: bool = True) -> None:
+        self._shape, self._steps, self._depths, self._oriented = tuple(shape), steps, depths, oriented
+        self.found, self.near_misses = Pieces(shape), Pieces(shape, _is_near_miss)
         self._done = 0
         self._sums: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(2))
 
-    def add(self, labels: np.ndarray, image: np.ndarray | None, channels: Sequence[np.ndarray] = ()) -> None:
-        """`channels` are the masks of classes 1, 2... if they overlap."""
-        for label, mask, box in _masks(labels, channels):
-            self._structures[label].add(mask, box, self._done, self._shape)
-        self._done += len(labels)
+    def add(self, summary: Summary, image: np.ndarray | None, channels: Sequence[Summary] = ()) -> None:
+        """`channels` are the summaries of classes 1, 2... if they overlap."""
+        labels = summary.labels
+        # A few slices at a time, since a noisy model has as many runs as voxels.
+        step = max(_VOXELS_AT_ONCE // labels[0].size, 1)
+        for start in range(0, len(labels), step):
+            self._add_pieces(
+                [Summary(*(field[start : start + step] for field in one)) for one in channels or [summary]]
+            )
         for plane, classes in zip(() if image is None else image, labels, strict=False):
             plane, classes = plane[::2].astype(np.float64), classes[::2]
             inside = (classes[:, 1:] == classes[:, :-1]) & (classes[:, 1:] > 0)
@@ -84,17 +54,35 @@ class Surveyor:
             for name, values in (parts | {"noise": np.abs(np.diff(plane)[inside])}).items():
                 self._sums[name] += values.sum(), values.size
 
+    def _add_pieces(self, summaries: Sequence[Summary]) -> None:
+        won, lost = [], []
+        for offset, one in enumerate(summaries):
+            rival = one.runner_up * ((one.second >= _NEAR_FROM) & (one.runner_up != one.labels))
+            core = one.second >= _CORE_FROM
+            masks = {"core": core, "between": core & _label_edges(one.labels)}
+            won.append(runs_of(one.labels, one.top, self._done, self._shape[0], {}))
+            lost.append(runs_of(rival, one.second, self._done, self._shape[0], masks))
+            for runs in (won[-1], lost[-1]):
+                runs["label"] += offset
+                runs["depth"] = runs["voxels"] * self._depths[runs["start"][:, 0]]
+        self._done += len(summaries[0].labels)
+        found, near = joined(won), joined(lost)
+        self.found.add(found, self._done - 1)
+        none = np.zeros(len(found["label"]), np.int32)
+        found |= {"core": none, "between": none, "won": none + 1}
+        self.near_misses.add(joined([found, near | {"won": np.zeros_like(near["core"])}]), self._done - 1)
+
     def structure(self, label: int) -> dict[str, Any]:
         """Fields of a `Tissue`."""
-        if label not in self._structures:
+        pieces = self.found.of(label)
+        sizes = pieces["voxels"]
+        if not len(sizes):
             return {"pieces": 0}
-        structure = self._structures[label]
-        sizes = structure.piece_sizes()
-        centre = (structure.index_sums / sizes.sum() - (np.array(self._shape) - 1) / 2) @ self._steps
+        centre = (pieces["centre"].sum(0) / sizes.sum() - (np.array(self._shape) - 1) / 2) @ self._steps
         return {
             "pieces": int(np.searchsorted(sizes.cumsum(), _MAIN_SHARE * sizes.sum())) + 1,
             "centre_mm": centre.round(2).tolist(),
-            "at_edge": structure.is_cut,
+            "at_edge": bool(pieces["at_edge"].any()),
         }
 
     def image(self) -> ImageFacts:
@@ -110,8 +98,17 @@ class Surveyor:
         )
 
 
-def _masks(labels: np.ndarray, channels: Sequence[np.ndarray]) -> Iterator[tuple[int, np.ndarray, Box]]:
-    for offset, values in enumerate(channels or [labels]):
-        for label, box in enumerate(ndimage.find_objects(values), 1):
-            if box:
-                yield label + offset, values[box] == label, box
+def _is_near_miss(pieces: Table) -> np.ndarray:
+    """Not the rim of a piece that won, nor a speck, nor a film between two other classes."""
+    core = pieces["core"]
+    return (pieces["won"] == 0) & (core >= _FEWEST_CORE_VOXELS) & (pieces["between"] < 0.75 * core)
+
+
+def _label_edges(labels: np.ndarray) -> np.ndarray:
+    """The voxels that have another label beside them in their slice."""
+    edges = np.zeros(labels.shape, bool)
+    for here, there in ((np.s_[:, 1:], np.s_[:, :-1]), (np.s_[..., 1:], np.s_[..., :-1])):
+        differs = labels[here] != labels[there]
+        edges[here] |= differs
+        edges[there] |= differs
+    return edges

@@ -11,6 +11,7 @@ from pydantic import Field, ValidationError
 from segcert.calibration.norms import Norms, Observed, fit_norms
 from segcert.calibration.oddities import judge_structures
 from segcert.result import FORMAT_VERSION, Record, Result, read_record
+from segcert.tasks.lesions import judge_lesions
 
 COHORT_FILE = ".segcert-cohort.json"
 
@@ -40,6 +41,8 @@ class Cohort(Record):
     def judge(self, result: Result) -> None:
         for norms in self.kinds:
             if _is_left_to_cohort(result) and list(norms.present) == list(result.tissues):
+                if result.image and norms.describes(result.image):
+                    judge_lesions(result, norms)
                 judge_structures(result, norms, "cohort")
 
 

@@ -16,6 +16,7 @@ from segcert.study.folder import OutputFolder
 from segcert.study.register import Register, Rules
 from segcert.tasks.body.tissues import TISSUE_NAMES
 from segcert.tasks.body.verdicts import why_not_comparable
+from segcert.tasks.lesions import LESION_COLUMNS, LesionTable
 
 XLSX_FILE, SCORES_FILE = "cases.xlsx", "bc_scores.csv"
 _AT_A_LEVEL = ("area_cm2", "area_low_cm2", "area_high_cm2", "mean_hu", "index")
@@ -50,6 +51,7 @@ def write_tables(output: OutputFolder, register: Register, extras: Collection[st
     rows: list[Row] = []
     scores: list[Row] = []
     structures: list[Row] = []
+    lesions = LesionTable()
     cohort = Cohort.of(_comparable(output, register))
 
     def results() -> Iterator[Result]:
@@ -66,6 +68,7 @@ def write_tables(output: OutputFolder, register: Register, extras: Collection[st
             scores.append({"file": entry.file or result.case, **numbers})
             if result.command != "infer":
                 structures.extend(_structure_rows(result))
+                lesions.add(result)
             yield result
 
     with output.staging() as folder:
@@ -79,6 +82,7 @@ def write_tables(output: OutputFolder, register: Register, extras: Collection[st
         if register.command != "infer":
             structures.sort(key=lambda row: (not row["flags"], math.inf if row["trust"] is None else row["trust"]))
             write_csv(folder / "structures.csv", structures, _STRUCTURE_COLUMNS)
+            write_csv(folder / "lesions.csv", lesions.rows(), LESION_COLUMNS)
         if cohort.kinds:
             write_record(folder / COHORT_FILE, cohort)
         output.commit_tables(folder)
@@ -109,7 +113,7 @@ def _columns(rows: list[Row]) -> list[str]:
 
 def _structure_rows(result: Result) -> list[Row]:
     return [
-        {"case": result.case, "structure": name, "status": result.status, **tissue.model_dump()}
+        {"case": result.case, "structure": name, "status": result.status, **tissue.model_dump(exclude={"lesions"})}
         | {"flags": " ".join(tissue.flags), "trust": tissue_trust(result, name)}
         for name, tissue in result.tissues.items()
     ]

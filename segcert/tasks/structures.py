@@ -13,6 +13,7 @@ from segcert.calibration.calibrated import Calibration
 from segcert.calibration.oddities import judge_structures, unlike_input
 from segcert.flags import Flag
 from segcert.result import BorderCounts, BorderPair, LevelRecord, Result
+from segcert.tasks.lesions import judge_lesions
 from segcert.tasks.selection import Selection
 from segcert.tasks.slab_maps import MappedSlab
 from segcert.tasks.totals import ClassTotals
@@ -135,8 +136,9 @@ class StructuresTask:
         }
 
     def compare_with_calibration(self, result: Result) -> None:
-        """Flags the structures, or the image, that are unlike those that the model was calibrated on."""
+        """Flags near misses, and the structures or the image if they are unlike the calibration's."""
         norms, image = self.calibration and self.calibration.norms, result.image
+        judge_lesions(result, norms)
         if not norms or not image or self.corrected:
             return
         if norms.dimensions == (2 if self.selection.is_one_level else 3):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from segcert.io.geometry import MAX_TILT_DEGREES
 from segcert.io.volume import Grid
 from segcert.models.slab import Slab
 from segcert.result import ImageFacts, Tissue
+from segcert.tasks.lesions import lesions_of
 
 _AIR_IS_BELOW_HU = -500
 
@@ -55,7 +57,8 @@ class ClassTotals:
         self._is_ct = bool(hu_ranges)
         self._slices: list[np.ndarray] = []
         self._pair_sizes: Any = None
-        self._surveyor = _surveyor(grid.take(indices), oriented) if survey else None
+        self._grid = grid.take(indices)
+        self._surveyor = _surveyor(self._grid, self._depths_mm, oriented) if survey else None
 
     def add(self, slab: Slab) -> None:
         self._is_ct |= slab.image is not None and bool(slab.image.min() < _AIR_IS_BELOW_HU)
@@ -68,7 +71,7 @@ class ClassTotals:
             ]
             self._slices.append(np.sum(each, axis=0))
         if self._surveyor:
-            self._surveyor.add(slab.summary.labels, slab.image, [one.labels for one in slab.channels.values()])
+            self._surveyor.add(slab.summary, slab.image, list(slab.channels.values()))
         if len(slab.votes) > 1:
             sizes = self._agreement(slab)
             self._pair_sizes = sizes if self._pair_sizes is None else self._pair_sizes + sizes
@@ -113,10 +116,19 @@ class ClassTotals:
             name: Tissue.model_validate(
                 {"label": self._labels[label], "confidence": None if self._corrected else _share(confidence[label])}
                 | {key: _number(of[label]) for key, of in measures.items()}
-                | (self._surveyor.structure(label) if self._surveyor else {})
+                | self._surveyed(label)
             )
             for label, name in list(enumerate(self._names))[1:]
         }
+
+    def _surveyed(self, label: int) -> dict[str, Any]:
+        if not self._surveyor:
+            return {}
+        records = partial(lesions_of, grid=self._grid, pixel_cm2=self._pixel_cm2, corrected=self._corrected)
+        lesions = records(self._surveyor.found.of(label), near_miss=False)
+        if not self._corrected:
+            lesions += records(self._surveyor.near_misses.of(label), near_miss=True)
+        return self._surveyor.structure(label) | {"lesions": lesions}
 
     def _estimates(self, sums: ClassSums, dimensions: int) -> Estimates:
         """What was learnt on slices does not hold for volumes, nor the other way round."""
@@ -163,9 +175,10 @@ class ClassTotals:
         return rows
 
 
-def _surveyor(grid: Grid, oriented: bool) -> Surveyor:
+def _surveyor(grid: Grid, depths_mm: np.ndarray, oriented: bool) -> Surveyor:
     slice_step = (grid.origins_lps[-1] - grid.origins_lps[0]) / max(grid.shape[0] - 1, 1)
-    return Surveyor(grid.shape, np.array([slice_step, grid.row_step_lps, grid.column_step_lps]), oriented=oriented)
+    steps = np.array([slice_step, grid.row_step_lps, grid.column_step_lps])
+    return Surveyor(grid.shape, steps, depths_mm, oriented=oriented)
 
 
 def _share(value: float) -> float | None:
