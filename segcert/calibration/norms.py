@@ -123,7 +123,7 @@ def _limit(kind: str, cases: int) -> float:
     """Wider for few cases, whose spread is itself uncertain."""
     from scipy.special import stdtrit
 
-    return float(-stdtrit(cases + 3, _TAILS[kind]))
+    return float(-stdtrit(cases + 3 * (kind == "place"), _TAILS[kind]))
 
 
 def fit_norms(
@@ -173,7 +173,7 @@ def fit_norms(
         for kind, score in scores_of(habits[names[known[place]]], cases[number], known[place], shifts[number]).items():
             worst[kind][number] = max(worst[kind][number], score)
     for kind, scores in worst.items():
-        highest = 1.02 * np.quantile(scores, 0.975) if truth else 0
+        highest = 1.05 * np.quantile(scores, 0.99) if truth else 0
         norms.limits[kind] = float(max(1, 1.6 * np.quantile(scores, 0.65), highest))
     return norms
 

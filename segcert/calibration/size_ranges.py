@@ -11,13 +11,14 @@ from pydantic import Field, NonNegativeFloat, NonPositiveFloat
 
 from segcert.result import Record
 
-_POWERS = (1.0, 0.5, 1.5)
+_POWERS = (0.75, 1.0, 1.5)
 _LEAST_DOUBT_VOXELS = 0.5
 
 
 class SizeRange(Record):
-    """A range runs from `size + below * scale` to `size + above * scale`, with scale = size * (doubt / size)^power.
+    """A range runs from `size + below * scale` to `size + above * scale`.
 
+    The scale is size * (doubt / (size + doubt))^power, so the range is wider where the model is less sure.
     `unfound` is the most voxels that the structure has when the model finds none. None stands for too few cases.
     """
 
@@ -73,7 +74,8 @@ def fit_ranges(classes: Sequence[Sizes], coverage: float) -> list[SizeRange]:
 
 
 def _scale(voxels: np.ndarray, doubt: np.ndarray, power: float) -> np.ndarray:
-    return voxels * ((doubt + _LEAST_DOUBT_VOXELS) / voxels) ** power
+    doubt = doubt + _LEAST_DOUBT_VOXELS
+    return voxels * (doubt / (voxels + doubt)) ** power
 
 
 def _errors(sizes: Sizes, power: float) -> tuple[np.ndarray, np.ndarray]:

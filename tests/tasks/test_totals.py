@@ -33,8 +33,8 @@ def test_only_a_calibrated_model_has_ranges_and_only_for_the_rule_and_the_kind_t
     fitted = {"counted_size": {"power": 1, "below": -1, "above": 2}, "dice": {"intercept": 1, "slope": 1, "error": 0}}
     calibration = Calibration(class_names=names, classes={"muscle": {"cases": 9, **fitted}}, **facts)
     prediction = predicted(hu, probabilities, names, calibration=calibration)
-    muscle = measure(prediction)["muscle"]  # Half a voxel is in doubt, and half is always added.
-    assert (muscle.area_low_cm2, muscle.area_cm2, muscle.area_high_cm2) == (1.5, 2, 3)
+    muscle = measure(prediction)["muscle"]  # Half a voxel is in doubt, and half is always added: a scale of 4 / 5.
+    assert (muscle.area_low_cm2, muscle.area_cm2, muscle.area_high_cm2) == pytest.approx((1.6, 2, 2.8))
     assert muscle.estimated_dice == pytest.approx(1 - 0.9 / 10.9, abs=1e-5)
     assert measure(prediction, hu_cut=False)["muscle"].area_low_cm2 is None
     assert measure(predicted(hu, probabilities, names))["muscle"].area_low_cm2 is None
