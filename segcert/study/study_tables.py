@@ -19,6 +19,7 @@ from segcert.tasks.body.verdicts import why_not_comparable
 from segcert.tasks.lesions import LESION_COLUMNS, LesionTable
 
 XLSX_FILE, SCORES_FILE = "cases.xlsx", "bc_scores.csv"
+_CASES_FOR_NORMS = 1000
 _AT_A_LEVEL = ("area_cm2", "area_low_cm2", "area_high_cm2", "mean_hu", "index")
 _IF_KNOWN = ("volume_cm3", "volume_low_cm3", "volume_high_cm3", "estimated_dice")
 _OF_A_STRUCTURE = (
@@ -97,8 +98,9 @@ def folder_results(output: OutputFolder, register: Register, cohort: Cohort | No
 
 
 def _comparable(output: OutputFolder, register: Register) -> Iterator[Result]:
-    """The results that were made by the folder's rules. They share a task, so muscle and fat are not read twice."""
-    for result in filter(None, (find_result(output.path / name) for name in sorted(register.cases))):
+    """Results that were made by the folder's rules. They share a task, so muscle and fat are not read twice."""
+    names = sorted(register.cases)[:: len(register.cases) // _CASES_FOR_NORMS + 1]
+    for result in filter(None, (find_result(output.path / name) for name in names)):
         if register.rules in (None, Rules.of(result)):
             if result.task == "body_composition":
                 return

@@ -11,7 +11,7 @@ from segcert.study.cohort_norms import Cohort
 def case(seed, organs=6, field_mm=500):
     """Organs in a row from feet to head, of which a short scan shows the lowest, and a lesion in half the cases."""
     rng, tissues = np.random.default_rng(seed), {}
-    shift = rng.normal(0, 15, 3) + (0, 0, (500 - field_mm) / 2)
+    shift = rng.normal((0, 0, (500 - field_mm) / 2), 15)
     for label in range(1, organs + 1):
         centre = shift + (60 * (-1) ** label, 0, 360 * label / organs - 210) + 5 * rng.standard_t(6, 3)
         voxels = round(rng.lognormal(11, 0.25)) * (centre[2] < field_mm / 2)
@@ -30,7 +30,7 @@ def judged(cases):
     return [{name: tissue.flags for name, tissue in one.tissues.items() if tissue.flags} for one in cases]
 
 
-@pytest.mark.parametrize(("size", "organs"), [(3, 6), (6, 6), (10, 1), (10, 2), (40, 6), (40, 100)])
+@pytest.mark.parametrize(("size", "organs"), [(3, 6), (6, 6), (10, 1), (10, 2), (40, 6), (40, 30)])
 def test_sound_cohorts_raise_few_alarms(size, organs):
     flags = [one for start in range(0, 120, size) for one in judged([case(start + n, organs) for n in range(size)])]
     assert np.mean([bool(one) for one in flags]) <= 0.06

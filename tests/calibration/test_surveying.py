@@ -3,12 +3,16 @@ import pytest
 from scipy import ndimage
 
 from segcert.calibration.surveying import Surveyor
+from segcert.certainty.summary import Summary
 
 
 def surveyed(labels, slab, image=None):
-    surveyor = Surveyor(labels.shape, np.array([[0, 0, 3.0], [0, 2, 0], [-1, 0, 0]]))
+    surveyor = Surveyor(labels.shape, np.array([[0, 0, 3.0], [0, 2, 0], [-1, 0, 0]]), np.ones(len(labels)))
+    sure, none = np.ones(labels.shape, np.float32), np.zeros(labels.shape, np.float32)
+    fields = labels, sure, none, np.zeros_like(labels), sure, none
     for start in range(0, len(labels), slab):
-        surveyor.add(labels[start : start + slab], None if image is None else image[start : start + slab])
+        part = slice(start, start + slab)
+        surveyor.add(Summary(*(field[part] for field in fields)), None if image is None else image[part])
     return surveyor
 
 

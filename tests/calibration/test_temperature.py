@@ -46,7 +46,7 @@ def test_every_route_gives_the_definition_and_keeps_the_labels_of_near_ties(logi
     values[3, :100] = np.nextafter(values[1, :100], 1)
     values[2, 100:150] = values[1, 100:150]
     values[0, 250:] = 0
-    expected = (torch.tensor(values if logits else np.log(values + 1e-300, dtype=float)) / temperature).softmax(0)
+    expected = (torch.tensor(values if logits else np.log(values.astype(float) + 1e-300)) / temperature).softmax(0)
 
     def runs():
         return (ClassRun(channel, 0, row) for channel, row in enumerate(values))

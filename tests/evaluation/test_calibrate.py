@@ -60,7 +60,7 @@ def test_maps_keep_their_labels_and_the_wrong_structures_come_first(seen, tmp_pa
     assert (voxels(out / "sound" / "labels.nii.gz") == voxels(tmp_path / "plain" / "sound" / "labels.nii.gz")).all()
     calibration, logits = Calibration.read(seen / "calibration.json"), torch.tensor(simulate(100, **SMALL).logits)
     top = (logits / calibration.temperature).softmax(0).amax(0).numpy()
-    assert voxels(out / "sound" / "top_probability.nii.gz").T == pytest.approx(top, abs=1e-4)
+    assert pytest.approx(top, abs=1e-4) == voxels(out / "sound" / "top_probability.nii.gz").T
     scores = segcert.structure_scores(logits, activation="softmax", calibration=calibration)
     assert (scores.estimated_dice[0], scores.voxels_high[0] * 0.16) == pytest.approx(
         (liver.estimated_dice, liver.area_high_cm2), rel=1e-4
@@ -76,7 +76,7 @@ def test_a_cohort_flags_its_own_in_the_tables_the_page_and_python_alike(tmp_path
     assert [one.status for one in results] == statuses
     assert [row.text("status") for row in read_table(out / "cases.csv").rows] == statuses
     assert segcert.read_result(out / "c4").confidence == 0
-    assert '"cases":[{"confidence":0.0,' in (out / "report.html").read_text(encoding="utf-8")
+    assert '"cases":[{"name":"c4",' in (out / "report.html").read_text(encoding="utf-8")
 
 
 def test_a_calibration_counts_by_its_content_and_a_wrong_one_changes_nothing(seen, tmp_path, capsys):
@@ -156,11 +156,12 @@ def test_a_model_is_calibrated_on_images_and_carries_the_result_until_it_changes
         return write_foreign_bundle(tmp_path / name, config, threshold_net(2, at, 2).state_dict(), ["other", "organ"])
 
     model, other = bundle("model", 20), bundle("other", 25)
+    trusted = {"model": model, "trust_model": True}
     file, image = model / "calibration.json", seen / "images" / "Smith_0.nii"
-    fitted = segcert.calibrate(seen / "images", seen / "references", file, model=model, scheme="organ=1+2+3+4+5")
+    fitted = segcert.calibrate(seen / "images", seen / "references", file, scheme="organ=1+2+3+4+5", **trusted)
     assert fitted.temperature > 2
-    (result,) = segcert.predict(image, tmp_path / "out", model=model)
-    prediction = Segmenter(model).predict(segcert.read_scan(image))
+    (result,) = segcert.predict(image, tmp_path / "out", **trusted)
+    prediction = Segmenter(**trusted).predict(segcert.read_scan(image))
     expected = expit(2 * (prediction.scan.voxels - 20.0) / fitted.temperature)
     assert prediction.probabilities[1] == pytest.approx(expected, abs=1e-5)
     organ = result.tissues["organ"]
@@ -169,5 +170,5 @@ def test_a_model_is_calibrated_on_images_and_carries_the_result_until_it_changes
     with pytest.raises(InputError, match="for another model"):
         segcert.predict(image, tmp_path / "refused", model=other, calibration=file)
     shutil.copy(file, other)
-    assert Segmenter(other).calibration is None
+    assert Segmenter(other, trust_model=True).calibration is None
     assert "is not used" in caplog.text
