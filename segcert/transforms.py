@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -14,9 +13,10 @@ from monai.data.utils import affine_to_spacing
 from monai.transforms import MapTransform, Transform
 from monai.utils import TraceKeys, TransformBackends, ensure_tuple
 
+from segcert.calibration.output_reading import GivenCalibration, OutputReading
 from segcert.certainty import screening
 from segcert.certainty.borders import find_borders
-from segcert.certainty.inputs import Activation, like, to_tensor
+from segcert.certainty.inputs import Activation, like
 from segcert.certainty.measures import MEASURES
 from segcert.certainty.one_pass import certainty_maps
 from segcert.certainty.threshold import split_and_threshold
@@ -36,37 +36,6 @@ _FUSED = ("labels", "mcc", "entropy")
 _BORDER_FIELDS = {"borders": "mask", "border_pairs": "pairs", "specks": "specks", "doubt": "doubt"}
 
 
-@dataclass(frozen=True)
-class _Reading:
-    """How a model's output is to be read."""
-
-    activation: Activation
-    overlapping: bool
-    spatial_dims: int | None
-
-    def __post_init__(self) -> None:
-        if self.activation not in (None, "softmax", "sigmoid"):
-            raise ValueError(f"activation must be None, 'softmax' or 'sigmoid'; got {self.activation!r}")
-        if self.overlapping and self.activation == "softmax":
-            raise ValueError("A softmax's classes cannot overlap. For overlapping logits give `activation='sigmoid'`.")
-
-    def distributions(self, img: Any) -> torch.Tensor:
-        """(class, map, ...): one map for exclusive classes, or one for each overlapping channel."""
-        values = to_tensor(img).detach()
-        values = values if values.is_floating_point() else values.float()
-        screening.refuse_batch(values, self.activation, self.spatial_dims, getattr(img, "is_batch", False))
-        per_channel = self.overlapping or self.activation == "sigmoid" or (len(values) == 1 and not self.activation)
-        if isinstance(img, MetaTensor):
-            screening.refuse_uniform_margin(values, self.activation, per_channel)
-        if self.activation:
-            screening.check_logits(values)
-            return values[None] if per_channel else values[:, None]
-        if not per_channel:
-            return screening.whole_softmax(values)[:, None]
-        screening.check_sigmoids(values)
-        return torch.stack([(1 - values).clamp(min=0), values])
-
-
 class CertaintyMaps(Transform):
     """Turns a model's output (channel, ...) into a dictionary of maps.
 
@@ -79,6 +48,8 @@ class CertaintyMaps(Transform):
         activation: for logits, "softmax" if the classes exclude each other, and "sigmoid" if each channel is its own.
         overlapping: the channels are probabilities of their own, as of regions. A single channel always is.
         spatial_dims: 3 for a volume whose shape could be that of a batch of 2D images.
+        calibration: a `Calibration` or its file. The maps then have its temperature, and the labels stay the same.
+            One for other classes raises an `InputError`.
 
     >>> regions = torch.tensor([[0.9, 0.9, 0.1], [0.8, 0.3, 0.1]])
     >>> CertaintyMaps("labels", overlapping=True)(regions)["labels"].tolist()
@@ -94,9 +65,10 @@ class CertaintyMaps(Transform):
         activation: Activation = None,
         overlapping: bool = False,
         spatial_dims: int | None = None,
+        calibration: GivenCalibration = None,
     ) -> None:
         self.measures = _chosen("measures", measures, ["labels", *MEASURES])
-        self._reading = _Reading(activation, overlapping, spatial_dims)
+        self._reading = OutputReading(activation, overlapping, spatial_dims, calibration)
 
     def __call__(self, img: Any) -> dict[str, Any]:
         values, activation = self._reading.distributions(img), self._reading.activation
@@ -112,7 +84,7 @@ class Borders(Transform):
 
     Args:
         split, threshold, close_gaps: as in `find_borders`. The voxel size comes from the image's affine.
-        activation, overlapping, spatial_dims: as in `CertaintyMaps`.
+        activation, overlapping, spatial_dims, calibration: as in `CertaintyMaps`.
     """
 
     backend = [TransformBackends.TORCH, TransformBackends.NUMPY]  # noqa: RUF012
@@ -125,11 +97,12 @@ class Borders(Transform):
         activation: Activation = None,
         overlapping: bool = False,
         spatial_dims: int | None = None,
+        calibration: GivenCalibration = None,
         close_gaps: bool = False,
     ) -> None:
         split_and_threshold(2, split, threshold)  # A bad rule fails here, and not later in a worker.
         self._rule: dict[str, Any] = {"split": split, "threshold": threshold, "close_gaps": close_gaps}
-        self._reading = _Reading(activation, overlapping, spatial_dims)
+        self._reading = OutputReading(activation, overlapping, spatial_dims, calibration)
 
     def __call__(self, img: Any) -> Any:
         return self.maps(img, ["borders"])["borders"]
@@ -178,11 +151,12 @@ class CertaintyMapsd(_AddsMaps):
         activation: Activation = None,
         overlapping: bool = False,
         spatial_dims: int | None = None,
+        calibration: GivenCalibration = None,
         allow_missing_keys: bool = False,
     ) -> None:
         super().__init__(keys, allow_missing_keys)
         self.converter = CertaintyMaps(
-            measures, activation=activation, overlapping=overlapping, spatial_dims=spatial_dims
+            measures, activation=activation, overlapping=overlapping, spatial_dims=spatial_dims, calibration=calibration
         )
 
     def _maps(self, img: Any) -> dict[str, Any]:
@@ -206,6 +180,7 @@ class Bordersd(_AddsMaps):
         activation: Activation = None,
         overlapping: bool = False,
         spatial_dims: int | None = None,
+        calibration: GivenCalibration = None,
         close_gaps: bool = False,
         allow_missing_keys: bool = False,
     ) -> None:
@@ -217,6 +192,7 @@ class Bordersd(_AddsMaps):
             activation=activation,
             overlapping=overlapping,
             spatial_dims=spatial_dims,
+            calibration=calibration,
             close_gaps=close_gaps,
         )
 

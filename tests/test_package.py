@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     {"certainty", "calibration", "errors", "flags", "options", "result"},
     {"io"},
-    {"models", "transforms"},
+    {"models", "transforms", "metrics"},
     {"tasks"},
     {"report"},
     {"study"},

@@ -140,6 +140,10 @@ class Calibration(Record):
                 f"{self.model.sha256[:12]}). Give this model's own, or make one with `segcert calibrate`."
             )
 
+    def suits_shape(self, shape: Sequence[int]) -> bool:
+        """Whether its ranges and estimates hold for an image of this shape."""
+        return self.dimensions == max(sum(length > 1 for length in shape), 2)
+
     def estimates(self, sums: ClassSums, limited: Sequence[bool] | None = None) -> Estimates:
         """From sums of calibrated probabilities. `limited` says which classes count only within a range of values."""
         found = np.full((4, len(self.class_names)), np.nan)
