@@ -4,6 +4,7 @@ import contextlib
 import copy
 import inspect
 import io
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,8 +18,35 @@ from segcert.models.nnunet.plans import Plans
 _USUAL_TRAINER = "nnUNetTrainer"
 
 
-def load_networks(plans: Plans, checkpoints: Sequence[Checkpoint]) -> list[nn.Module]:
+class Mirrored(nn.Module):
+    """A network's mean logits over every way of mirroring a tile along `axes`."""
+
+    def __init__(self, network: Any, axes: Sequence[int]) -> None:
+        super().__init__()
+        self.network, self.head = network, nn.Identity()
+        self._mirrors = [
+            [axis + 2 for axis in chosen]
+            for count in range(1, len(axes) + 1)
+            for chosen in itertools.combinations(axes, count)
+        ]
+        # A U-Net's last layer is linear and pointwise, so it can run once, on the mean of its fewer inputs.
+        if type(network).__module__ == "dynamic_network_architectures.architectures.unet":
+            heads = network.decoder.seg_layers
+            last = heads[-1]
+            if type(last) in (nn.Conv2d, nn.Conv3d) and last.weight[0].numel() == last.in_channels < last.out_channels:
+                self.head, heads[-1] = last, self.head
+
+    def forward(self, tile: torch.Tensor) -> torch.Tensor:
+        total = self.network(tile)
+        for mirror in self._mirrors:
+            total += self.network(tile.flip(mirror)).flip(mirror)
+        return self.head(total.div_(len(self._mirrors) + 1))
+
+
+def load_networks(plans: Plans, checkpoints: Sequence[Checkpoint]) -> list[Mirrored]:
     first = checkpoints[0]
+    if not set(first.mirror_axes) <= set(range(len(plans.configuration.patch_size))):
+        raise InputError(f"{first.path}: mirrors axes {first.mirror_axes}, which its network lacks.")
     try:
         # Initialising weights must not move the caller's random numbers.
         with torch.random.fork_rng(devices=[]):
@@ -37,7 +65,7 @@ def load_networks(plans: Plans, checkpoints: Sequence[Checkpoint]) -> list[nn.Mo
                 f"{checkpoint.path}: its weights do not fit the network that plans.json and dataset.json describe. "
                 "Use the two files that were written when it was trained."
             ) from error
-    return networks
+    return [Mirrored(network, first.mirror_axes) for network in networks]
 
 
 def _build(plans: Plans, trainer: str) -> nn.Module:

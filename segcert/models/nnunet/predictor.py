@@ -51,16 +51,15 @@ class NnunetRunner(Runner):
 
     def __init__(self, plans: Plans, checkpoints: Sequence[Checkpoint]) -> None:
         self._plans, self._mirror_axes = plans, checkpoints[0].mirror_axes
-        if not set(self._mirror_axes) <= set(range(len(plans.configuration.patch_size))):
-            raise InputError(f"{checkpoints[0].path}: mirrors axes {self._mirror_axes}, which its network lacks.")
         self._networks = load_networks(plans, checkpoints)
         self.class_names, self.input_channels = plans.class_names, plans.input_channels
         self.overlapping, self.paint = plans.paint is not None, plans.paint
 
     def run(self, scans: Sequence[Stack], slabs: Sequence[range], device: torch.device, view: View) -> Iterator[Piece]:
         plans, run = self._plans, even_run_around(scans[0], slabs[0].start)
-        scan = scans[0].read(run)
-        window, blends = self._prepared([scan, *(other.read(run) for other in scans[1:])])
+        part = run if len(run) < scans[0].grid.shape[0] else None  # Reading all slices makes no copy.
+        scan = scans[0].read(part)
+        window, blends = self._prepared([scan, *(other.read(part) for other in scans[1:])])
         export = Export(blends, scan.grid.shape, regions=self.overlapping, half=plans.exports_half, device=device)
         slabs = [range(slab.start - run.start, slab.stop - run.start) for slab in slabs]
         wanted = blends[0].sources(range(slabs[0].start, slabs[-1].stop))
@@ -105,7 +104,7 @@ class NnunetRunner(Runner):
                 raise InputError("The model's plans.json resamples the image, but not the logits. nnU-Net needs both.")
             blends.append(blend.reversed(size, found["shape_before_cropping"][axis]) if axes.backward[axis] else blend)
         tensor = torch.as_tensor(image, dtype=torch.float32)
-        return SlidingWindow(tensor, axes, configuration.patch_size, self._mirror_axes), axes.in_stored_order(blends)
+        return SlidingWindow(tensor, axes, configuration.patch_size), axes.in_stored_order(blends)
 
     def _flags(self, scan: Volume) -> tuple[Flag, ...]:
         mirrors_all = len(self._mirror_axes) == len(self._plans.configuration.patch_size)

@@ -20,7 +20,7 @@ class SlidingWindow:
     them: near the image's edges, where the weights are tiny, that rounding decides labels.
     """
 
-    def __init__(self, image: torch.Tensor, axes: Axes, patch: Sequence[int], mirror_axes: Sequence[int]) -> None:
+    def __init__(self, image: torch.Tensor, axes: Axes, patch: Sequence[int]) -> None:
         from acvl_utils.cropping_and_padding.padding import pad_nd_image
         from nnunetv2.inference.sliding_window_prediction import compute_gaussian, compute_steps_for_sliding_window
 
@@ -34,11 +34,6 @@ class SlidingWindow:
         self._inner = self._stored(inner[1:])
         weights = compute_gaussian(tuple(patch), 1 / 8, 10, device=torch.device("cpu"))
         self._weights = axes.to_stored(weights.reshape(self._tile)).contiguous()
-        self._mirrors = [
-            [axis + 2 for axis in chosen]
-            for count in range(1, len(mirror_axes) + 1)
-            for chosen in itertools.combinations(mirror_axes, count)
-        ]
 
     def layers(
         self, networks: Sequence[nn.Module], classes: int, wanted: Sequence[int], device: torch.device
@@ -71,10 +66,7 @@ class SlidingWindow:
     def _logits(self, network: nn.Module, tile: torch.Tensor) -> torch.Tensor:
         tile = (tile[:, :, 0] if self._flat else tile).contiguous()
         with torch.autocast("cuda") if tile.is_cuda else contextlib.nullcontext():
-            logits = network(tile)
-            for mirror in self._mirrors:
-                logits += network(tile.flip(mirror)).flip(mirror)
-        return logits.div_(len(self._mirrors) + 1).reshape(-1, *self._tile)
+            return network(tile).reshape(-1, *self._tile)
 
     def _stored(self, box: Sequence[slice]) -> list[slice]:
         """A box of the padded image, along the scan's axes."""

@@ -49,6 +49,7 @@ CASES = {
     "2d transposed": ({**FLAT, "transpose": (2, 0, 1)}, {}),
     "mirrored": ({"mirror": (0, 1, 2)}, {"shape": (25, 31, 12)}),
     "mirrored on two axes": ({"mirror": (0, 1), "trainer": "nnUNetTrainer_onlyMirror01"}, {}),
+    "more classes than features": ({"mirror": (0, 2), "architecture": architecture(3, features=(3, 8))}, {}),
     "folds": ({"folds": 3}, {}),
     "regions": ({"dataset": REGIONS, "folds": 2}, MARGIN),
     "ignore label": ({"dataset": {"labels": {**LABELS, "ignore": 4}}}, {}),
