@@ -20,6 +20,8 @@ _LEAST_LOG_SPREAD, _LEAST_PLACE_SPREAD_RADII, _LEAST_PIECES_SPREAD, _DICE_SPREAD
 # An organ keeps its size and place from case to case. A lesion does not.
 _STEADY_LOG_SPREAD, _STEADY_PLACE_RADII = 0.6, 1.5
 _SOUND_DICE = 0.5
+_COMING_AND_GOING = 3
+_MANY_CASES = 20
 
 Triple = tuple[float, float, float]
 
@@ -109,6 +111,8 @@ def scores_of(habit: Habit, case: Observed, label: int, shift: np.ndarray) -> di
         "pieces": 0 if is_cut else habit.pieces.score(case.pieces[label]) / _PIECES_LIMIT,
         "dice": -habit.dice.score(case.dice[label]) / _limit("dice", habit.cases) if habit.dice else 0,
     }
+    if not habit.steady and habit.cases < _MANY_CASES:  # A few lesions say little of the next.
+        scores["place"] = scores["pieces"] = 0
     return {kind: float(np.nan_to_num(score)) for kind, score in scores.items()}
 
 
@@ -155,12 +159,12 @@ def fit_norms(
         in_mm=cases[0].image.in_mm,
         field_mm=np.median([case.image.field_mm for case in cases], axis=0).tolist(),
         present=present,
-        expected=[name for name in names if _is_expected(count - present[name], count, habits.get(name), bool(truth))],
+        expected=_expected(present, count, {} if truth else habits),
         # In a cohort, the one case that has it is the odd one.
         unexpected=[
             name
             for name, seen in zip(names, (found | there).sum(0), strict=True)
-            if count >= 20 and not (truth and present[name]) and seen <= (0.05 * count if truth else 1)
+            if count >= _MANY_CASES and not (truth and present[name]) and seen <= (0.05 * count if truth else 1)
         ],
         habits=habits,
         relative=relative,
@@ -174,14 +178,20 @@ def fit_norms(
             worst[kind][number] = max(worst[kind][number], score)
     for kind, scores in worst.items():
         highest = 1.05 * np.quantile(scores, 0.99) if truth else 0
-        norms.limits[kind] = float(max(1, 1.6 * np.quantile(scores, 0.65), highest))
+        norms.limits[kind] = float(max(1, 1.8 * np.quantile(scores, 0.65), highest))
     return norms
 
 
-def _is_expected(absent: int, count: int, habit: Habit | None, has_truth: bool) -> bool:
-    if absent <= count / 20:
-        return True
-    return not has_truth and habit is not None and habit.steady and absent <= max(1, count / 8)
+def _expected(present: Mapping[str, int], count: int, habits: Mapping[str, Habit]) -> list[str]:
+    """Those in 19 cases of 20. A cohort's own failures lower that share, so less will do for its organs.
+
+    But where several classes come and go, as in partial scans, a rare absence proves no failure.
+    """
+    most = max(1, count / 8)
+    if sum(most < count - cases < count for cases in present.values()) >= _COMING_AND_GOING:
+        habits = {}
+    organs = {name for name, habit in habits.items() if habit.steady}
+    return [name for name, cases in present.items() if count - cases <= (most if name in organs else count / 20)]
 
 
 def _aligned(centres: np.ndarray, relative: bool) -> tuple[np.ndarray, np.ndarray]:

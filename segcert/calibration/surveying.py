@@ -17,6 +17,7 @@ _MAIN_SHARE = 0.95
 # A near miss is where a class comes second with the first probability, around a core that has the second.
 _NEAR_FROM, _CORE_FROM = 0.2, 0.295
 _FEWEST_CORE_VOXELS = 4
+_ROWS_SAMPLED, _FEWEST_VALUES = 200, 200
 _VOXELS_AT_ONCE = 1 << 20
 
 
@@ -48,7 +49,8 @@ class Surveyor:
                 [Summary(*(field[start : start + step] for field in one)) for one in channels or [summary]]
             )
         for plane, classes in zip(() if image is None else image, labels, strict=False):
-            plane, classes = plane[::2].astype(np.float64), classes[::2]
+            rows = slice(None, None, len(plane) // _ROWS_SAMPLED + 1)
+            plane, classes = plane[rows].astype(np.float64), classes[rows]
             inside = (classes[:, 1:] == classes[:, :-1]) & (classes[:, 1:] > 0)
             parts = {"all": plane, "squares": plane**2, "level": plane[classes > 0]}
             for name, values in (parts | {"noise": np.abs(np.diff(plane)[inside])}).items():
@@ -87,7 +89,7 @@ class Surveyor:
 
     def image(self) -> ImageFacts:
         axes = slice(int(self._shape[0] == 1), 3)
-        means = {name: total / count for name, (total, count) in self._sums.items() if count}
+        means = {name: total / count for name, (total, count) in self._sums.items() if count >= _FEWEST_VALUES}
         if "all" in means:
             means["spread"] = np.sqrt(max(means.pop("squares") - means.pop("all") ** 2, 0))
         return ImageFacts(

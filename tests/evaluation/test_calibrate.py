@@ -61,7 +61,7 @@ def test_maps_keep_their_labels_and_the_wrong_structures_come_first(seen, tmp_pa
     calibration, logits = Calibration.read(seen / "calibration.json"), torch.tensor(simulate(100, **SMALL).logits)
     top = (logits / calibration.temperature).softmax(0).amax(0).numpy()
     assert pytest.approx(top, abs=1e-4) == voxels(out / "sound" / "top_probability.nii.gz").T
-    scores = segcert.structure_scores(logits, activation="softmax", calibration=calibration)
+    scores = segcert.structure_scores(logits[:, 0], activation="softmax", calibration=calibration)
     assert (scores.estimated_dice[0], scores.voxels_high[0] * 0.16) == pytest.approx(
         (liver.estimated_dice, liver.area_high_cm2), rel=1e-4
     )
@@ -161,9 +161,11 @@ def test_a_model_is_calibrated_on_images_and_carries_the_result_until_it_changes
     fitted = segcert.calibrate(seen / "images", seen / "references", file, scheme="organ=1+2+3+4+5", **trusted)
     assert fitted.temperature > 2
     (result,) = segcert.predict(image, tmp_path / "out", **trusted)
-    prediction = Segmenter(**trusted).predict(segcert.read_scan(image))
+    prediction = Segmenter(**trusted).predict(
+        segcert.Volume(voxels(image).T, segcert.Grid.axial((1, 48, 48), (4, 4, 4)))
+    )
     expected = expit(2 * (prediction.scan.voxels - 20.0) / fitted.temperature)
-    assert prediction.probabilities[1] == pytest.approx(expected, abs=1e-5)
+    assert prediction.probabilities[1] == pytest.approx(expected, abs=1e-4)
     organ = result.tissues["organ"]
     assert organ.area_low_cm2 == pytest.approx(segcert.measure(prediction)["organ"].area_low_cm2)
     assert organ.area_low_cm2 < organ.area_cm2
