@@ -15,7 +15,7 @@ LOWEST_TEMPERATURE, HIGHEST_TEMPERATURE = 0.1, 50.0
 # Stands for the logarithm of 0, which stays 0 at any temperature.
 NO_CHANCE = -1e30
 _HIGHEST_LIKELY = 25
-_NEAR_VOXELS = 2
+NEAR_VOXELS = 2
 _SAMPLED_VALUES, _MOST_SAMPLED = 1 << 19, 20_000
 
 
@@ -63,7 +63,7 @@ def pick_voxels(foreground: np.ndarray, num_classes: int) -> Picks:
     """Mostly in and around the reference's structures, and some elsewhere, where the model may see one too."""
     from scipy import ndimage
 
-    near = ndimage.maximum_filter(foreground, 2 * _NEAR_VOXELS + 1)
+    near = ndimage.maximum_filter(foreground, 2 * NEAR_VOXELS + 1)
     rng, wanted = np.random.default_rng(0), min(_SAMPLED_VALUES // num_classes, _MOST_SAMPLED)
     parts, weights = [], []
     for region, count in ((near, wanted), (~near, wanted // 2)):

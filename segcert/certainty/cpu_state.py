@@ -13,6 +13,7 @@ from segcert.certainty.lanes import FLOATS, INTS, Value, larger, polynomial, sma
 # Between these sums, float32 keeps ln S - sum(p ln p) / S within 2e-5. They take in 0..255 and 0..65535 inputs.
 SMALLEST_TOTAL, LARGEST_TOTAL = 2.0**-14, 2.0**17
 LOWEST = float(np.finfo(np.float32).min)
+_ENTROPY_NOISE = 5e-6
 _LN2 = math.log(2)
 _LOG_UNIT = _LN2 / 2**23  # What one step of a float's bits adds to its logarithm, on average.
 # Minimax polynomials: log2(m) - (m - 1) for m from 1 to 2, and 2^f for f from -0.5 to 0.5.
@@ -96,7 +97,12 @@ def finish(state: State, classes: int, logits: bool) -> tuple[list[Value], Value
         ordinary = empty | ((total > SMALLEST_TOTAL) & (total < LARGEST_TOTAL))
         entropy = (_log(total) - weighted / total) * _LOG_UNIT
     mcc = larger(top.like(1.0) - total * second / (top * top * classes), 0.0)
-    entropy = where(second > 0.0, smaller(larger(entropy, 0.0), math.log(classes)), 0.0)
+    # Rounding swamps a tiny entropy, and with it the order of sure voxels. The runner-up's term, p (1 - ln p), keeps
+    # that order, and no other class's term is larger. The float's bits alone are logarithm enough for this.
+    share = second if logits else second / total
+    term = share * ((share.bits - 0x3F800000).cast("sitofp", FLOATS) * -_LOG_UNIT + 1.0)
+    entropy = where(entropy < _ENTROPY_NOISE, term, smaller(entropy, term * float(classes - 1)))
+    entropy = where(second > 0.0, smaller(entropy, math.log(classes)), 0.0)
     shares = [where(empty, 0.0, one / total) for one in (top, second)]
     fields = [label, where(empty, -math.inf, mcc), entropy, runner_up, *shares]
     return fields, where(ordinary, label.like(0), -1)

@@ -38,8 +38,13 @@ def evaluate(
         float, Option(metavar="MM", help="Labels in a cube of this size are right or wrong together; 0 for none.")
     ] = 10.0,
     region: Annotated[
-        str, Option(help="The voxels that count for accuracy and certainty: body (all, without a CT), foreground, all.")
-    ] = "body",
+        str | None,
+        Option(
+            help="The voxels that count: body (all, without a CT), near (the structures), foreground or all. "
+            "Default: near for the calibration error, and body for the rest."
+        ),
+    ] = None,
+    failure_dice: Annotated[float, Option(help="A case with a mean Dice under this counts as a failure.")] = 0.8,
     check_numbering: Annotated[bool, Option(help="Refuse masks that plainly number the classes differently.")] = True,
     pseudonyms: Annotated[
         Path | None, Option(metavar="KEY", help="The predictions' key, for masks that have the scans' original names.")
@@ -62,13 +67,15 @@ def evaluate(
             border_sigma=border_sigma,
             group_mm=group_mm,
             region=region,
+            failure_dice=failure_dice,
             check_numbering=check_numbering,
             pseudonyms=pseudonyms,
             progress=lambda done, total: bar.update(task, completed=done, total=total),
         )
-    _print_accuracy(evaluation)
+    _print_accuracy(evaluation, region)
     _print_classes(evaluation)
     _print_measures(evaluation)
+    _print_promises(evaluation)
     typer.echo(f"\nTables and plots: {out}")
     if evaluation.problems:
         raise typer.Exit(1)
@@ -81,7 +88,7 @@ def _number_or_path(typed: str) -> float | Path:
         return Path(typed)
 
 
-def _print_accuracy(evaluation: Evaluation) -> None:
+def _print_accuracy(evaluation: Evaluation, region: str | None) -> None:
     accuracy, cases = evaluation.accuracy, len(evaluation.cases)
     what = f"voxels of {cases} case{'s' * (cases > 1)}" if cases else "rows"
     line = f"Accuracy over {evaluation.objects:,} {what}: {accuracy.naive:.4f}"
@@ -91,7 +98,8 @@ def _print_accuracy(evaluation: Evaluation) -> None:
     if accuracy.moments.mean_n < evaluation.objects:
         figures = map(_figure, (accuracy.median, *accuracy.interval()))
         typer.echo("Given the confidences: {} (95% interval: {} to {})".format(*figures))
-    typer.echo(f"Calibration error: {evaluation.certainty.calibration_error:.4f}")
+    where = " (near the structures)" * (cases > 0 and (region or "near").lower() == "near")
+    typer.echo(f"Calibration error: {_figure(evaluation.certainty.calibration_error)}{where}")
 
 
 def _print_classes(evaluation: Evaluation) -> None:
@@ -100,9 +108,12 @@ def _print_classes(evaluation: Evaluation) -> None:
         if spread := scores.over_cases:
             columns = {"median Dice": spread.dice_median, "least Dice": spread.dice_least}
             columns[f"HD95, {spread.distance_unit}"] = spread.hausdorff95_median
+        if honesty := scores.probabilities:
+            columns |= {"ECE": honesty.ece, "NLL": honesty.nll, "Brier": honesty.brier}
         if not place:
             _print_row("", *columns, before="\n")
-        _print_row(name, *(_figure(value, ".3f") for value in columns.values()))
+        bounds = ("NLL", "Brier") if honesty and honesty.bounded else ()
+        _print_row(name, *(">=" * (title in bounds) + _figure(value, ".3f") for title, value in columns.items()))
     if (more := len(evaluation.classes) - _MOST_CLASSES) > 0:
         typer.echo(f"... and {more} more, in scores_by_class.csv")
 
@@ -116,8 +127,30 @@ def _print_measures(evaluation: Evaluation) -> None:
         _print_row(title, _figure(ranking.auroc), _figure(ranking.risk_area, ".3g"))
 
 
+def _print_promises(evaluation: Evaluation) -> None:
+    lines, promises = [], evaluation.promises
+    if promises and promises.ranges:
+        lines.append(
+            f"Ranges: {promises.range_coverage:.1%} of {promises.ranges} hold the reference's size; "
+            f"their median width is {promises.range_width_median:.1%} of the size."
+        )
+    if promises and promises.dice_estimates:
+        lines.append(
+            f"Estimated Dice: off by {promises.dice_estimate_error:.3f} on average; "
+            f"rank correlation {_figure(promises.dice_estimate_rank_correlation, '.2f')}."
+        )
+    if found := evaluation.failures and evaluation.failures.summary():
+        lines.append(
+            f"Failures (mean Dice under {found['failure_dice']:g}): {found['failures']} of {found['cases']} cases. "
+            f"Order of review: AUROC {_figure(found['auroc'], '.3f')}, "
+            f"rank correlation {_figure(found['rank_correlation'], '.2f')}."
+        )
+    if lines:
+        typer.echo("\n".join(["", *lines]))
+
+
 def _print_row(name: str, *cells: str, before: str = "") -> None:
-    typer.echo(f"{before}{printable(name):18.17}" + "".join(f"{cell:>14}" for cell in cells))
+    typer.echo(f"{before}{printable(name):18.17}" + "".join(f"{cell:>12}" for cell in cells))
 
 
 def _figure(value: float, form: str = ".4f") -> str:

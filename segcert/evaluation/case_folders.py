@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from segcert.errors import InputError
@@ -10,8 +10,10 @@ from segcert.evaluation.findings import Evaluation
 from segcert.evaluation.mask_pair import MaskPair, read_masks, scored_names
 from segcert.evaluation.named_files import NamedFiles
 from segcert.evaluation.numbering import NumberingCheck
+from segcert.evaluation.stored_probabilities import LogitsAt
 from segcert.evaluation.voxel_scores import ImageScoring, VoxelScores
 from segcert.result import load_result
+from segcert.study.cohort_norms import Cohort
 from segcert.study.key import Key
 from segcert.study.register import Register
 
@@ -25,9 +27,11 @@ def score_cases(
     options: ImageScoring,
     key_file: Path | None,
     progress: Callable[[int, int], None] | None,
+    logits: Mapping[str, LogitsAt],
 ) -> tuple[Evaluation, list[str]]:
     """Scores each case against its file in each of `references`, which are raters if there are several.
 
+    `logits` has, by name, the cases whose saved probabilities are at hand.
     Gives the evaluation, which may be passed on, and its problems in full, with the files' paths.
     """
     study = cases[0].absolute().parent
@@ -36,12 +40,12 @@ def score_cases(
     # The references of a study that hides identities may well be named after its patients.
     is_private = any(entry.is_coded or entry.is_private for entry in Register.stored(study).cases.values())
     is_private |= bool(key.rows)
-    scorer = _CaseScorer(references, names, options)
+    scorer, cohort = _CaseScorer(references, names, options), Cohort.stored(study)
     folders = [study, *(files.path for files in scorer.folders)]
     problems, kept = [], []
     for done, case in enumerate(cases, 1):
         try:
-            scorer.add(case.absolute())
+            scorer.add(case.absolute(), cohort, logits.get(case.name))
         except InputError as error:
             problems.append(f"{case.name}: {error}")
             # A failed case's own error names its scan.
@@ -73,10 +77,11 @@ class _CaseScorer:
         self.checks: list[NumberingCheck] = []
         self.notes: list[str] = []
 
-    def add(self, case: Path) -> None:
+    def add(self, case: Path, cohort: Cohort, logits_at: LogitsAt | None) -> None:
         options, result = self._options, load_result(case)
         if result.status == "failed":
             raise InputError(f"it has no result.\n{result.error}")
+        cohort.judge(result)  # But not the reviewer's marks, which would give the answer away.
         masks = read_masks(case, result, [rater.of(case.name) for rater in self._raters], options.scheme)
         given = masks.confidences(self._confidences[0].of(case.name)) if self._confidences else None
         kind = scored_names(result), result.oriented
@@ -91,7 +96,7 @@ class _CaseScorer:
         if kind != (self.scores.class_names, self.scores.oriented):
             raise InputError("its classes or its kind of grid differ from the first case's. Evaluate it apart.")
         doubts = self._check_numbering(masks)
-        self.scores.add(masks, result, given)
+        self.scores.add(masks, result, given, logits_at)
         self.notes += [f"{case.name}: {note}" for note in (*masks.notes, *doubts)]
 
     def _check_numbering(self, masks: MaskPair) -> list[str]:

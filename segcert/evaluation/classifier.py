@@ -6,13 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from segcert.certainty.measures import MEASURES
+from segcert.certainty.measures import entropy
 from segcert.errors import InputError
 from segcert.evaluation.accuracy import Comparison
-from segcert.evaluation.error_detection import TITLES, CertaintyScores
+from segcert.evaluation.class_probabilities import ProbabilityScores
+from segcert.evaluation.error_detection import CertaintyScores, Leaders
 from segcert.evaluation.findings import ClassScores, Evaluation
 from segcert.evaluation.pooling import PooledScores, compressed, sampling_interval
 from segcert.evaluation.predictions_table import read_predictions
+from segcert.evaluation.scores import binned
 
 
 def evaluate_table(path: Path, labels_path: Path | None = None, *, confidence: float | None = None) -> Evaluation:
@@ -29,17 +31,20 @@ def evaluate_table(path: Path, labels_path: Path | None = None, *, confidence: f
     pool = PooledScores(range(classes))
     pool.add(compressed(Comparison(predicted, table.reference, confidences, table.groups)))
     scores, counts = pool.scores(), np.bincount(table.reference, minlength=classes)
-    measures = {name: MEASURES[name](table.probabilities, dim=1) for name in TITLES}
+    leaders = Leaders.of_rows(table.probabilities, entropy(table.probabilities, dim=1))
+    shares = table.probabilities / table.probabilities.sum(axis=1, keepdims=True)
+    others = np.where(predicted[:, None] == np.arange(classes), leaders.lacking[:, None], 1 - shares)
     units = np.arange(right.size) if table.groups is None else table.groups
     return Evaluation(
         accuracy=scores["accuracy", None],
         sampling=sampling_interval(np.bincount(units, right), np.bincount(units)),
-        certainty=CertaintyScores.of(measures, right, classes, exact=True),
+        certainty=CertaintyScores.of(leaders, right, binned(leaders.top, right), exact=True),
         classes={
             name: ClassScores(
                 dice=scores["dice", label],
                 precision=scores["precision", label],
                 recall=scores["recall", label],
+                probabilities=ProbabilityScores.of(shares[:, label], others[:, label], table.reference == label),
                 objects=int(counts[label]),
             )
             for label, name in enumerate(table.class_names)

@@ -27,6 +27,7 @@ class MaskPair:
 
     Attributes:
         ratings: each rater's reference labels.
+        is_whole: whether these are all the slices that were segmented.
         notes: what was left out or replaced on the way.
     """
 
@@ -36,7 +37,13 @@ class MaskPair:
     grid: Grid
     predicted: np.ndarray
     ratings: np.ndarray
+    is_whole: bool
     notes: tuple[str, ...]
+
+    @property
+    def is_solid(self) -> bool:
+        """Whether there are several slices, and they are neighbours."""
+        return len(self.slices) > 1 and bool((np.diff(self.slices) == 1).all())
 
     def has(self, name: str) -> bool:
         return (self.folder / f"{name}{self.suffix}.nii.gz").exists()
@@ -87,7 +94,9 @@ def read_masks(folder: Path, result: Result, references: Sequence[Path], scheme:
     predicted = image.read()[slices]
     if predicted.dtype.kind == "f" or predicted.min() < 0 or predicted.max() >= len(names):
         raise InputError(f"{image.source}: it holds labels beyond the case's {len(names)} classes.")
-    return MaskPair(folder, suffix, slices, image.grid.take(slices), predicted, ratings, tuple(notes))
+    return MaskPair(
+        folder, suffix, slices, image.grid.take(slices), predicted, ratings, len(slices) >= total, tuple(notes)
+    )
 
 
 def _own_labels(path: Path, result: Result, references: Sequence[Path]) -> Path:

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 from segcert.evaluation.error_detection import TITLES
 from segcert.evaluation.findings import Evaluation
+from segcert.evaluation.promises import FailureDetection
 
 _BLUE, _RED, _GREY = "#0072b2", "#d55e00", "#777777"
 # The measures often coincide, so each has its own dash as well as its own colour.
@@ -41,6 +42,10 @@ def save_plots(evaluation: Evaluation, folder: Path) -> None:
 def _figures(evaluation: Evaluation) -> Iterator[tuple[str, Figure]]:
     yield "accuracy", _accuracy(evaluation)
     yield "certainty", _certainty(evaluation)
+    if any(scores.probabilities for scores in evaluation.classes.values()):
+        yield "reliability", _reliability(evaluation)
+    if evaluation.failures:
+        yield "failure_detection", _failures(evaluation.failures)
     if evaluation.agreement:
         yield "overlap", _overlap(evaluation)
         yield "bland_altman", _bland_altman(evaluation)
@@ -121,6 +126,39 @@ def _certainty(evaluation: Evaluation) -> Figure:
             axes.legend(loc=place)
         else:
             axes.text(0.5, 0.5, "Needs both right and wrong answers", ha="center", color=_GREY)
+    return figure
+
+
+def _reliability(evaluation: Evaluation) -> Figure:
+    scored = [(name, one.probabilities) for name, one in evaluation.classes.items() if one.probabilities]
+    shown = scored if len(scored) <= _MOST_PANELS else sorted(scored, key=lambda one: -one[1].ece)[:_MOST_PANELS]
+    columns = min(len(shown), 4)
+    rows = math.ceil(len(shown) / columns)
+    figure = Figure((max(3.4 * columns, 4.5), 3.5 * rows + 0.4), layout="constrained")
+    for place, (name, scores) in enumerate(shown, 1):
+        axes, (counts, claimed, reached) = figure.add_subplot(rows, columns, place), scores.bins[:, scores.bins[0] > 0]
+        axes.plot([0, 1], [0, 1], color=_GREY, linewidth=0.8)
+        axes.plot(claimed / counts, reached / counts, color=_RED, linewidth=1)
+        axes.scatter(claimed / counts, reached / counts, 6 + 200 * counts / counts.sum(), _RED)
+        axes.set(
+            title=f"{name[:24]} (ECE {scores.ece:.3f})", xlabel="Its probability", ylabel="How often it is that class"
+        )
+    worst = f". The {len(shown)} classes with the largest ECE, of {len(scored)}" * (len(shown) < len(scored))
+    figure.suptitle(f"Reliability; larger dots hold more{worst}")
+    return figure
+
+
+def _failures(failures: FailureDetection) -> Figure:
+    figure, rows, summary = Figure((6.5, 4.5), layout="constrained"), failures.rows(), failures.summary()
+    axes = figure.subplots()
+    axes.plot([row["dice_kept"] for row in rows], color=_RED, linewidth=2, label="flagged first, then by confidence")
+    axes.plot([row["best_dice_kept"] for row in rows], "--", color=_BLUE, label="the best possible order")
+    axes.axhline(rows[0]["dice_kept"], color=_GREY, linewidth=0.8, label="at random")
+    title = f"{summary['failures']} of {len(rows)} cases have a mean Dice under {failures.failure_dice:g}"
+    title += f" (AUROC {summary['auroc']:.3f})" * math.isfinite(summary["auroc"])
+    axes.set(title=title, xlabel="Cases reviewed", ylabel="Mean Dice of the cases that are left")
+    axes.locator_params(axis="x", integer=True)
+    axes.legend()
     return figure
 
 

@@ -33,6 +33,8 @@ def write_scores(evaluation: Evaluation, method: Mapping[str, Any], folder: Path
         "accuracy_sampling_low": low,
         "accuracy_sampling_high": high,
         "calibration_error": certainty.calibration_error,
+        **(asdict(evaluation.promises) if evaluation.promises else {}),
+        "failure_detection": evaluation.failures and _plain(evaluation.failures.summary()),
         "method": method,
         "problems": evaluation.problems,
         "notes": evaluation.notes,
@@ -44,6 +46,7 @@ def write_scores(evaluation: Evaluation, method: Mapping[str, Any], folder: Path
         "scores_by_case": [_case_row(*item) for item in cases.items()],
         "scores_by_case_and_class": [
             {"case": case, "class": name, **asdict(overlap)}
+            | (asdict(scores.promises[name]) if name in scores.promises else {})
             for case, scores in cases.items()
             for name, overlap in scores.classes.items()
         ],
@@ -53,17 +56,27 @@ def write_scores(evaluation: Evaluation, method: Mapping[str, Any], folder: Path
         "error_detection": certainty.measure_rows(),
         "accuracy_by_certainty": certainty.bin_rows(),
         "calibration": certainty.calibration_rows(),
+        "reliability": [
+            {"class": name, **row}
+            for name, scores in evaluation.classes.items()
+            if scores.probabilities
+            for row in scores.probabilities.rows()
+        ],
+        "failure_detection": evaluation.failures.rows() if evaluation.failures else [],
     }
     for name, rows in tables.items():
         if rows:
-            write_csv(folder / f"{name}.csv", map(_plain, rows), list(rows[0]))
+            write_csv(folder / f"{name}.csv", map(_plain, rows), list(max(rows, key=len)))
 
 
 def _class_row(name: str, scores: ClassScores) -> dict[str, Any]:
     row = {"class": name, **(asdict(scores.over_cases) if scores.over_cases else {"objects": scores.objects})}
     for score in ("dice", "precision", "recall"):
         row |= _columns(f"pooled_{score}", getattr(scores, score))
-    return row
+    if honesty := scores.probabilities:
+        row |= {"ece": honesty.ece, "nll": honesty.nll, "brier": honesty.brier}
+        row |= {"probabilities_scored": honesty.objects, "probabilities_bounded": honesty.bounded}
+    return row | (asdict(scores.promises) if scores.promises else {})
 
 
 def _case_row(name: str, scores: CaseScores) -> dict[str, Any]:
@@ -83,8 +96,11 @@ def _plain(row: Mapping[str, Any]) -> dict[str, Any]:
 
     def plain(value: Any) -> Any:
         value = value.item() if isinstance(value, np.generic) else value
+        if isinstance(value, bool):
+            return "yes" if value else "no"
         if not isinstance(value, float):
             return value
         return float(f"{value:.7g}") if math.isfinite(value) else None
 
-    return {column: plain(value) for column, value in row.items()}
+    # An over-confident model's cases differ only in later digits.
+    return {column: value if column == "case_confidence" else plain(value) for column, value in row.items()}

@@ -72,8 +72,18 @@ def accuracy_by_bin(
 
 def calibration_error(top_probability: ArrayLike, correct: ArrayLike, *, bins: int = CALIBRATION_BINS) -> float:
     """Expected calibration error: the gap between top probability and accuracy in equal bins, weighted by count."""
-    counts, claimed, reached = accuracy_by_bin(top_probability, correct, bins=bins)
-    return float(np.nansum(counts * np.abs(claimed - reached)) / counts.sum()) if counts.sum() else math.nan
+    return binned_error(binned(top_probability, correct, bins=bins))
+
+
+def binned(values: ArrayLike, correct: ArrayLike, *, bins: int = CALIBRATION_BINS) -> np.ndarray:
+    """`accuracy_by_bin` as sums, which add over cases: (3, bin), the count, the summed value and the right ones."""
+    counts, claimed, reached = accuracy_by_bin(values, correct, bins=bins)
+    return np.nan_to_num([counts, counts * claimed, counts * reached])
+
+
+def binned_error(sums: np.ndarray) -> float:
+    counts, claimed, right = sums
+    return float(np.abs(claimed - right).sum() / counts.sum()) if counts.sum() else math.nan
 
 
 def risk_coverage(certainty: ArrayLike, loss: ArrayLike) -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,10 @@ import logging
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 from segcert.errors import InputError
 from segcert.evaluation.case_folders import score_cases
@@ -14,11 +17,15 @@ from segcert.evaluation.classifier import evaluate_table
 from segcert.evaluation.findings import Evaluation
 from segcert.evaluation.plots import save_plots
 from segcert.evaluation.score_files import write_scores
+from segcert.evaluation.stored_probabilities import LogitsAt
 from segcert.evaluation.voxel_scores import ImageScoring
 from segcert.io.probabilities.channels import PROBABILITY_SUFFIXES
 from segcert.result import RESULT_FILE
+from segcert.study.command_options import MapsOptions
 from segcert.study.folder import OutputFolder
 from segcert.study.functions import maps
+from segcert.study.input_cases import InputCase, find_input_cases
+from segcert.study.opening import open_whole
 from segcert.tasks.body.schemes import parse_scheme
 
 logger = logging.getLogger(__name__)
@@ -36,7 +43,8 @@ def evaluate(
     confidence: float | _Path | None = None,
     border_sigma: float | None = None,
     group_mm: float = 10.0,
-    region: str = "body",
+    region: str | None = None,
+    failure_dice: float = 0.8,
     check_numbering: bool = True,
     pseudonyms: _Path | None = None,
     progress: Callable[[int, int], None] | None = None,
@@ -50,7 +58,9 @@ def evaluate(
         confidence: the probability that a reference label is right, or a folder of maps of it.
         border_sigma: derives confidences, for references whose borders are off by about this many mm.
         group_mm: labels in a cube of this size are right or wrong together; 0 for none.
-        region: the voxels that count for accuracy and certainty: "body", "foreground" or "all".
+        region: the voxels that count for accuracy, certainty and the calibration error: "body", "near" the
+            structures, "foreground" or "all". Default: "near" for the calibration error, and "body" for the rest.
+        failure_dice: a case whose mean Dice is under this is a failure, which the order of review should find.
         check_numbering: whether to refuse references that plainly number the classes differently.
         pseudonyms: the key from coded cases to their original names, if it does not lie beside the predictions.
         progress: is told the number of cases done, and of all.
@@ -67,7 +77,8 @@ def evaluate(
     given = Path(confidence) if isinstance(confidence, str | os.PathLike) else confidence
     key = Path(pseudonyms) if pseudonyms else None
     scheme = None if scheme is None else os.fspath(scheme)
-    options = ImageScoring(scheme, given, border_sigma, group_mm, region.lower(), check_numbering)
+    regions = (region.lower(), region.lower()) if region is not None else ("body", "near")
+    options = ImageScoring(scheme, given, border_sigma, group_mm, *regions, check_numbering, failure_dice)
     if scheme is not None and "=" not in scheme:  # Pairs may name any class, so they are checked with the cases.
         parse_scheme(scheme)
     if not predictions.exists():
@@ -81,8 +92,10 @@ def evaluate(
         if predictions.is_dir() or predictions.name.lower().endswith(PROBABILITY_SUFFIXES):
             _check_references(raters, options, key)
             with folder.staging() as scratch:
-                cases = _case_folders(predictions) or _mapped(predictions, scratch / "maps")
-                evaluation, problems = score_cases(cases, raters, options, key, progress)
+                cases, logits = _case_folders(predictions), {}
+                if not cases:
+                    cases, logits = _mapped(predictions, scratch / "maps"), _saved_logits(predictions, out)
+                evaluation, problems = score_cases(cases, raters, options, key, progress, logits)
         else:
             evaluation = _score_table(predictions, raters, options)
             problems = evaluation.problems
@@ -114,6 +127,17 @@ def _mapped(probabilities: Path, out: Path) -> list[Path]:
             "Probabilities that need options must go through `segcert maps` first."
         ) from error
     return [out / result.case for result in results]
+
+
+def _saved_logits(probabilities: Path, out: Path) -> dict[str, LogitsAt]:
+    """By case, a way back to the classes that its maps leave out."""
+    options = MapsOptions()
+
+    def logits_at(case: InputCase, voxels: tuple[np.ndarray, ...]) -> np.ndarray:
+        return open_whole(case, options, None)[0].logits_at(voxels)
+
+    cases, _ = find_input_cases([probabilities], options, [out], lambda: None)
+    return {case.name: partial(logits_at, case) for case in cases}
 
 
 def _check_references(raters: Sequence[Path], options: ImageScoring, key: Path | None) -> None:
