@@ -75,10 +75,12 @@ class Trial:
     def flagged(self) -> str:
         return f"{sum(result.status != 'ok' for result in self.results)} of {len(self.results)}"
 
-    def cells(self) -> list[object]:
+    def cells(self, labels: Sequence[int] = range(1, 5)) -> list[object]:
         """The constant share is, class by class, the narrowest that would have held as many of these very cases."""
         table = np.array(self._rows, float)
-        label, low, size, high, truth, estimate, true_dice = table[~np.isnan(table).any(1)].T
+        label, low, size, high, truth, estimate, true_dice = table[
+            ~np.isnan(table).any(1) & np.isin(table[:, 0], labels)
+        ].T
         held, constant = (low <= truth) & (truth <= high), np.zeros(len(label))
         for own in (label == one for one in set(label)):
             constant[own] = 2 * np.sort(np.abs(truth / size - 1)[own])[max(held[own].sum() - 1, 0)]
@@ -99,7 +101,8 @@ def organs(arguments: argparse.Namespace, folder: Path) -> None:
     for title, (kind, dtype) in kinds.items():
         file = calibrated(folder / title, [simulate(seed, **kind) for seed in range(SEEN)], NAMES, dtype)
         trial = Trial(NAMES).add([simulate(1000 + seed, **kind) for seed in range(arguments.unseen)], file, dtype)
-        print_row(title, *trial.cells())
+        print_row(f"{title}: organs", *trial.cells())
+        print_row(f"{title}: lesions", *trial.cells([NAMES.index("lesion")]))
     faults = [*[None] * 80, *FAULTS * 4]
     cohort = [simulate(5000 + seed, fault=fault) for seed, fault in enumerate(faults)]
     print_row("flagged, of a cohort of 100", "sound", *FAULTS)
