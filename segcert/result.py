@@ -172,7 +172,10 @@ class ModelRecord(Record):
 
 
 class CalibrationRecord(Record):
-    """The calibration that was applied. The options hold a hash of its file."""
+    """The calibration that was applied. The options hold a hash of its file.
+
+    `has_norms` is false if it does not say what is normal for this kind of image, which the cohort then does.
+    """
 
     cases: int
     coverage: float

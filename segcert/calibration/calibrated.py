@@ -19,7 +19,7 @@ from segcert.calibration.norms import Norms
 from segcert.calibration.size_ranges import SizeRange
 from segcert.calibration.temperature import HIGHEST_TEMPERATURE, LOWEST_TEMPERATURE
 from segcert.errors import InputError
-from segcert.result import CalibrationRecord, ModelRecord, Record
+from segcert.result import CalibrationRecord, ImageFacts, ModelRecord, Record
 
 CALIBRATION_FORMAT_VERSION = 1
 _FORMAT = "segcert calibration"
@@ -116,9 +116,9 @@ class Calibration(Record):
         draft.write_text(self.model_dump_json(indent=1, exclude_none=True) + "\n", encoding="utf-8")
         draft.replace(path)
 
-    def record(self) -> CalibrationRecord:
+    def record(self, image: ImageFacts | None) -> CalibrationRecord:
         facts = self.model_dump(include={"cases", "coverage", "temperature"})
-        return CalibrationRecord(**facts, has_norms=self.norms is not None)
+        return CalibrationRecord(**facts, has_norms=bool(self.norms and image and self.norms.describes(image)))
 
     def check(self, class_names: Sequence[str], *, overlapping: bool = False, sha256: str | None = None) -> None:
         """Raises `InputError` unless it suits these classes and, where both are known, this model."""

@@ -56,8 +56,6 @@ def unlike_input(image: ImageFacts, norms: Norms) -> list[Flag]:
         for name, value in input_facts(image).items()
         if (limits := norms.inputs.get(name)) and not limits[0] <= value <= limits[1]
     ]
-    if image.in_mm != norms.in_mm:
-        found.append("only one of the two has a voxel size")
     message = f"This image is unlike the calibration's: {'; '.join(found)}. Its ranges and estimates may not hold."
     return [Flag("unlike_calibration", message)] if found else []
 

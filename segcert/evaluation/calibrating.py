@@ -44,7 +44,7 @@ class Calibrator:
     Attributes:
         temperature: takes the place of a fitted one.
         norms: whether to record what is normal, by which later cases are flagged.
-        hu_ranges: classes that get a second range, for their size within these values.
+        task, has_images: muscle and fat with their images get a second range, within their Hounsfield values.
         numbering: makes the check that the references number the classes as the model does.
         progress: is told the steps done, and all.
     """
@@ -54,7 +54,8 @@ class Calibrator:
     temperature: float | None = None
     norms: bool = True
     model: ModelRecord | None = None
-    hu_ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    task: str | None = None
+    has_images: bool = True
     numbering: Callable[[Sequence[str]], NumberingCheck] | None = None
     progress: Callable[[int, int], None] | None = None
     problems: dict[str, str] = field(default_factory=dict)
@@ -69,21 +70,25 @@ class Calibrator:
         temperature, reliability = self._temperature(samples)
         del samples
         names, overlapping, dimensions, _ = self._kind
+        hu_ranges = hu_ranges_of(names, hu_cut=self.has_images and task_named(self.task, names) is BodyCompositionTask)
         check, digests = self.numbering(names) if self.numbering and not overlapping else None, []
+        noted: dict[str, list[str]] = {}
 
         def score(name: str, case: LabelledCase) -> ScoredCase:
-            scored, labels, flags = case.score(temperature, self.hu_ranges, survey=self.norms)
+            scored, labels, flags = case.score(temperature, hu_ranges, survey=self.norms)
             notes = [flag.message for flag in flags if flag.serious]
             for note in filter(None, [*notes, check and check.add(case.reference, labels)]):
-                logger.warning("%s: %s", name, note)
+                noted.setdefault(note, []).append(name)
             digests.append(hashlib.sha256(np.ascontiguousarray(case.reference)).digest())
             return scored
 
         scored = list(self._each(list(self.cases), score))
         self._check()
+        for note, cases in noted.items():
+            logger.warning("%s%s: %s", cases[0], f" and {len(cases) - 1} more" * (len(cases) > 1), note)
         for note in check.finish() if check else ():
             logger.warning("%s", note)
-        classes = fit_classes(scored, names, self.coverage, self.hu_ranges)
+        classes = fit_classes(scored, names, self.coverage, hu_ranges)
         calibration = Calibration(
             class_names=list(names),
             overlapping=overlapping,
@@ -172,10 +177,4 @@ def calibrate_predictions(
         return lambda: LabelledCase(model, grid, range(grid.shape[0]), reference.reshape(grid.shape))
 
     cases = {f"case {n}": opener(*pair) for n, pair in enumerate(zip(predictions, references, strict=True))}
-    hu_ranges = body_ranges(predictions[0].task, predictions[0].class_names) if predictions else {}
-    return Calibrator(cases=cases, hu_ranges=hu_ranges, **options).fit()
-
-
-def body_ranges(task: str | None, class_names: Sequence[str]) -> dict[str, tuple[float, float]]:
-    """The Hounsfield ranges within which `infer` would measure this model's classes."""
-    return hu_ranges_of(class_names, hu_cut=task_named(task, class_names) is BodyCompositionTask)
+    return Calibrator(cases=cases, task=predictions[0].task if predictions else None, **options).fit()

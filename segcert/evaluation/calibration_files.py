@@ -5,21 +5,24 @@ from __future__ import annotations
 import json
 import logging
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from segcert.calibration.calibrated import Calibration
 from segcert.errors import InputError
-from segcert.evaluation.calibrating import Calibrator, body_ranges
+from segcert.evaluation.calibrating import Calibrator
 from segcert.evaluation.labelled_cases import LabelledCase, Regions, parse_regions, read_labelled_slices
 from segcert.evaluation.named_files import NamedFiles
 from segcert.evaluation.numbering import NumberingCheck
+from segcert.io.images import IMAGE_SUFFIXES
 from segcert.io.sources import Source
 from segcert.models.model_files import find_model, model_sha256
 from segcert.models.saved.file_options import SavedOptions
 from segcert.models.saved.predictions import SavedCase, image_stem
+from segcert.models.slab import Slab
 from segcert.result import ModelRecord
 from segcert.study.command_options import MapsOptions, PredictOptions
 from segcert.study.input_cases import InputCase, find_input_cases
@@ -90,7 +93,9 @@ def calibrate(
     if isinstance(reading, PredictOptions):
         segmenter = load_segmenter(reading, sha256 := model_sha256(reading.model))
         calibrator.model = ModelRecord(name=segmenter.name, sha256=segmenter.sha256)
-        calibrator.hu_ranges = body_ranges(segmenter.task, segmenter.class_names)
+        calibrator.task = segmenter.task
+    else:
+        calibrator.has_images = reading.image is not None
     is_apart = not any(path.resolve().is_relative_to(references.resolve()) for path in inputs)
     cases, _ = find_input_cases(inputs, reading, [references] * is_apart, lambda: None)
     files = NamedFiles(references, {case.name: _scan_name(case) for case in cases})
@@ -100,6 +105,9 @@ def calibrate(
         if any(map(path.samefile, _own_files(case))):
             raise InputError(f"{path}: it is part of the case itself, and no reference. Give the true labels.")
         model, selection = open_whole(case, reading, sha256)
+        if isinstance(case, SavedCase) and not selection.oriented and path.name.lower().endswith(IMAGE_SUFFIXES):
+            model, selection = open_whole(replace(case, image=path), reading, sha256)  # For its geometry alone.
+            model = replace(model, summarise=partial(_without_image, model.summarise))
         is_body = tuple(model.class_names) == TISSUE_NAMES
         indices, labels = read_labelled_slices(path, selection.grid, model, scheme, is_body=is_body)
         regions = _regions(case, reading, scheme, model.class_names) if model.overlapping else None
@@ -144,6 +152,10 @@ def _reading(options: dict[str, Any]) -> MapsOptions | PredictOptions:
         if name not in _OF_A_MODEL:
             raise InputError(f"There is no option {name!r}.")
     return (PredictOptions if has_model else MapsOptions)(**{name: options[name] for name in known & options.keys()})
+
+
+def _without_image(summarise: Callable[..., Iterable[Slab]], indices: range, temperature: float) -> Iterator[Slab]:
+    return (replace(slab, image=None) for slab in summarise(indices, temperature=temperature))
 
 
 def _scan_name(case: InputCase) -> str:

@@ -129,7 +129,7 @@ class StructuresTask:
             "class_names": self.class_names,
             "borders": BorderCounts(voxels=self._pairs.total(), doubt_voxels=int(self._counts["doubt"]), pairs=pairs),
             "runs": [run.record() for run in self.selection.runs],
-            "calibration": self.calibration and self.calibration.record(),
+            "calibration": self.calibration and self.calibration.record(self.totals.image),
             "image": self.totals.image,
             "oriented": self.selection.oriented,
             "labels_hash": self._labels_digest.hexdigest()[:16],

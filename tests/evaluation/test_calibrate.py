@@ -105,6 +105,17 @@ def test_a_calibration_counts_by_its_content_and_a_wrong_one_changes_nothing(see
     assert segcert.read_result(tmp_path / "out" / "c1").calibration.temperature == 2
 
 
+def test_bare_arrays_take_their_references_geometry_but_not_its_values(seen, tmp_path):
+    for seed in range(24):
+        np.save(tmp_path / f"Smith_{seed}.npy", simulate(seed, **SMALL).logits)
+    bare, placed = (
+        segcert.calibrate(tmp_path, seen / "references", logits=True),
+        Calibration.read(seen / "calibration.json"),
+    )
+    assert bare.temperature == pytest.approx(placed.temperature, rel=0.02)
+    assert set(bare.norms.inputs) == {"finest spacing", "coarsest spacing"}
+
+
 def test_too_few_cases_wrong_numbering_and_another_file_are_refused(seen, tmp_path):
     inputs = seen / "probabilities", seen / "references"
     with pytest.raises(InputError, match="at least 49 cases with a reference, and 24 can"):
