@@ -28,7 +28,9 @@ class Blend:
         """
         before, after = ([length if other == axis else 1 for other in range(3)] for length in (size, len(span)))
         ramp = np.arange(size, dtype=np.float64).reshape(1, *before)
-        return cls(span, np.asarray(resample(ramp, after), np.float64).ravel().round(9))
+        positions = np.asarray(resample(ramp, after), np.float64).ravel().round(9)
+        # Rounding in torch's float32 must not lead backwards, or past the last voxel.
+        return cls(span, np.maximum.accumulate(positions).clip(0, size - 1))
 
     def reversed(self, size: int, scan_size: int) -> Blend:
         return Blend(range(scan_size - self.span.stop, scan_size - self.span.start), size - 1 - self.positions[::-1])

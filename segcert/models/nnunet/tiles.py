@@ -53,13 +53,14 @@ class SlidingWindow:
             for at in set(reached) - set(sums):
                 sums[at] = weights.new_zeros(shape), weights.new_zeros(plane)
             for box in boxes:
-                tile, place = self._image[(None, slice(None), *box)].to(device), self._stored(box)[1:]
+                tile = self._image[None, :, box[0], box[1], box[2]].to(device)
+                _, down, across = self._stored(box)
                 for fold, network in enumerate(networks):
                     logits = self._axes.to_stored(self._logits(network, tile)).to(home).mul_(weights)
                     for at in reached:
-                        sums[at][0][(fold, slice(None), *place)].add_(logits[:, at - start])
+                        sums[at][0][fold, :, down, across].add_(logits[:, at - start])
                 for at in reached:
-                    sums[at][1][tuple(place)].add_(weights[at - start])
+                    sums[at][1][down, across].add_(weights[at - start])
         yield from (_mean(*sums.pop(at), rows, columns).to(device) for at in sorted(sums))
 
     @torch.no_grad()
