@@ -15,7 +15,8 @@ from segcert.io.sources import Source
 from segcert.io.volume import Grid
 from segcert.tasks.selection import voxel_hash
 
-_SAMPLES, _SAMPLE_BYTES = 64, 4096
+_SAMPLES, _SAMPLE_BYTES = 16, 2048
+_LARGEST_READ_WHOLE = 2**30
 # Positions are floored to a millimetre, from a point at which no scanner's round numbers fall.
 _ODD_MM = 0.3183
 
@@ -24,25 +25,42 @@ def digest(*facts: object, length: int = 16) -> str:
     return hashlib.sha256(ascii(facts).encode()).hexdigest()[:length]
 
 
-def files_id(files: Sequence[Source]) -> str:
-    """From all the files' sizes and samples of three. It is quick, and outlives a copy or a new name."""
-    content = hashlib.sha256(ascii(sorted(file.size for file in files)).encode())
-    for file in dict.fromkeys((files[0], files[len(files) // 2], files[-1])):
-        # Whatever is wrong with a file is said when its case is run. Opening a pipe would wait for ever.
-        with suppress(Exception):
-            if file.size:
-                with file.open() as stream:
-                    for start in range(0, file.size, max(file.size // _SAMPLES, _SAMPLE_BYTES)):
-                        stream.seek(start)
-                        content.update(stream.read(_SAMPLE_BYTES))
-    return content.hexdigest()[:16]
+def stamp(files: Sequence[Source]) -> str:
+    """Stays the same while some files are left alone. It is quick, and spares a later run from reading them."""
+    return digest(sorted((file.size, file.modified_ns) for file in files), _hash(_three_of(files), whole_up_to=0))
+
+
+def files_id(files: Sequence[Source], *, is_series: bool) -> str:
+    """A hash of the files, which outlives a copy or a new name. Three of a DICOM series tell it from any other."""
+    read = _three_of(files) if is_series else files
+    return digest(sorted(file.size for file in files), _hash(read, whole_up_to=_LARGEST_READ_WHOLE))
+
+
+def _three_of(files: Sequence[Source]) -> list[Source]:
+    return list(dict.fromkeys((files[0], files[len(files) // 2], files[-1])))
+
+
+def _hash(files: Sequence[Source], whole_up_to: int) -> str:
+    content = hashlib.sha256()
+    for file in (file for file in files if file.size):  # Opening a pipe would wait for ever.
+        with suppress(Exception), file.open() as stream:  # What is wrong with a file is said when its case is run.
+            if file.size <= whole_up_to:
+                while block := stream.read(2**20):
+                    content.update(block)
+                continue
+            # The golden ratio keeps the samples from falling on the same rows of every slice.
+            samples = _SAMPLES if not whole_up_to else _SAMPLES**3
+            for start in sorted(int(n * 0.6180339887 % 1 * file.size) for n in range(samples)):
+                stream.seek(start)
+                content.update(stream.read(_SAMPLE_BYTES))
+    return content.hexdigest()
 
 
 def place_id(path: str | os.PathLike[str], out: Path) -> str:
     """Where a scan lies, seen from the output folder, so that the two can move together."""
     path = os.path.realpath(path)
     with suppress(ValueError):  # On another drive.
-        path = os.path.relpath(path, out.resolve())
+        path = os.path.relpath(path, os.path.realpath(out))
     return digest(path)
 
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from segcert.io.labels import is_mask_file, read_mask
 from segcert.io.naming import file_stem
 from segcert.io.nifti import write_nifti
 from segcert.result import RESULT_FILE, Result, find_result
+from segcert.study.content import digest
 from segcert.study.folder import OutputFolder, file_entry, is_unchanged
 from segcert.study.marks import Marks
 from segcert.tasks.body.schemes import read_classes
@@ -27,25 +29,28 @@ _EDITABLE = ("labels.nii.gz", "ct.tag")
 
 
 def match_masks(
-    paths: Sequence[Path], names: Mapping[str, str], scans: Collection[str], warn: Callable[[str], None]
+    paths: Sequence[Path], names: Mapping[str, str], scans: Mapping[str, str], warn: Callable[[str], None]
 ) -> dict[str, Path]:
     """The mask of each case that has one: named after the case, or lying in a folder that is.
 
-    `names` leads from each name that a case goes by to its own, and `scans` are the cases' paths.
+    `names` leads from each name that a case goes by to its own, and `scans` from each given case to its path.
     """
-    not_masks = {Path(scan).resolve() for scan in scans} if paths else set()
+    not_masks = {os.path.realpath(scan) for scan in scans.values()} if paths else set()
+    only_case = next(iter(scans)) if len(scans) == 1 else None
     masks: dict[str, Path] = {}
     for path in paths:
-        files = [file for file in _masks_in(path) if file.resolve() not in not_masks] if path.is_dir() else [path]
+        files = (
+            [file for file in _masks_in(path) if os.path.realpath(file) not in not_masks] if path.is_dir() else [path]
+        )
         if not files:
             warn(f"{path}: holds no mask that is new or changed.")
         for file in files:
             stem = file_stem(file.name).removesuffix(".seg")
             name = names.get(file.parent.name) or names.get(stem)
-            if name is None and len(scans) == 1 and file == path and not find_result(file.parent):
-                name = next(iter(names.values()))
+            if name is None and file == path and not find_result(file.parent):
+                name = only_case
             if name is None:
-                problem = f"{file}: no case of this run has its name. Name it after its case, or put it in its folder."
+                problem = f"{file}: no case has its name. Name it after its case, or put it in its folder."
                 if file == path:
                     raise InputError(problem)
                 warn(problem)
@@ -76,7 +81,7 @@ def edited_in_place(folder: Path, result: Result) -> Path | None:
 def is_new_mask(path: Path, scheme: str | None, marks: Marks) -> bool:
     """A mask that is given again must not undo a later one, nor move to a slice or scan that was chosen since."""
     source = _source(path, scheme)
-    return source != marks.mask_source and path.stat().st_mtime_ns > marks.masks_given.get(source, -1)
+    return source != marks.mask_source and f"{source} {digest(path.name)}" not in marks.masks_given
 
 
 def _source(path: Path, scheme: str | None) -> str:
@@ -110,7 +115,7 @@ def keep_correction(output: OutputFolder, name: str, result: Result, path: Path,
         mask_classes=result.class_names,
         mask_z_mm=grid.z_mm.round(3).tolist(),
         ct_id=None if ct is None else voxel_hash(ct),
-        masks_given=marks.masks_given | {source: path.stat().st_mtime_ns},
+        masks_given=[*marks.masks_given, f"{source} {digest(path.name)}"],
     ).save(output, name)
     if is_in_place:  # Its copy is kept, so the file itself need not be set aside when the case is redone.
         result.files[path.name] = file_entry(path)

@@ -14,12 +14,14 @@ from segcert.errors import InputError
 from segcert.io.cases import Case
 from segcert.io.images import open_image
 from segcert.io.naming import claim_for_file, settle
+from segcert.io.person import iso_date
 from segcert.result import FIRST_SCAN, find_result
 from segcert.study.command_options import RunOptions
-from segcert.study.content import files_id, place_id, slice_id, slice_place
-from segcert.study.input_cases import InputCase, stacks_of
+from segcert.study.content import files_id, place_id, slice_id, slice_place, stamp
+from segcert.study.corrections import edited_in_place
+from segcert.study.input_cases import InputCase, scan_behind, stacks_of
 from segcert.study.key import Key
-from segcert.study.marks import MARKS_FILE
+from segcert.study.marks import MARKS_FILE, Marks
 from segcert.study.patients import ADULT_YEARS
 from segcert.study.privacy import Secrets, is_identifiable
 from segcert.study.register import Entry, Register, file_in_scores
@@ -39,16 +41,24 @@ class Enrolled:
     is_private: bool = False
 
     @cached_property
+    def scan(self) -> Case | None:
+        return scan_behind(self.case)
+
+    @cached_property
+    def stamp(self) -> str:
+        return stamp(self.case.files)
+
+    @cached_property
     def files_id(self) -> str:
-        return files_id(self.case.files)
+        return files_id(self.case.files, is_series=isinstance(self.case, Case) and self.case.is_dicom)
 
     @property
     def patient_id(self) -> str | None:
-        return self.case.patient_id if isinstance(self.case, Case) else None
+        return self.scan.patient_id if self.scan else None
 
     @property
     def study_date(self) -> str | None:
-        return self.case.study_date if isinstance(self.case, Case) else None
+        return self.scan.study_date if self.scan else None
 
     @property
     def place(self) -> Hashable:
@@ -57,11 +67,16 @@ class Enrolled:
 
 def id_and_date(name: str, register: Register, key: Key) -> tuple[str | None, str | None]:
     patient = register.cases[name].patient
-    return patient.patient_id or key.get(name, "PatientID"), patient.study_date or key.get(name, "StudyDate")
+    return patient.patient_id or key.get(name, "PatientID"), patient.study_date or iso_date(
+        key.get(name, "StudyDate") or ""
+    )
 
 
-def recognise(members: Sequence[Enrolled], out: Path, register: Register, key: Key, options: RunOptions) -> None:
-    """Sets `known_as` and `scan_id`: by the same files, else by the same voxels, else by the same place."""
+def recognise(members: Sequence[Enrolled], out: Path, register: Register, key: Key, options: RunOptions) -> list[str]:
+    """Sets `known_as` and `scan_id`: by the same files, else by the same voxels, else by the same place.
+
+    Gives the cases whose place an input has taken that is not theirs.
+    """
     free = dict(register.cases)
 
     def place(name: str, entry: Entry) -> Hashable:
@@ -83,6 +98,10 @@ def recognise(members: Sequence[Enrolled], out: Path, register: Register, key: K
             if member.known_as is None and (found := names.get(of_member(member))):
                 claim(member, name := found.pop(0), free[name].scan_id if same else None)
 
+    unchanged = {(entry.stamp, place(name, entry)): entry.files_id for name, entry in free.items()}
+    for member in members:
+        if known := unchanged.get((member.stamp, member.place)):
+            member.files_id = known
     pair(lambda one: (one.files_id, one.place), lambda name, entry: (entry.files_id, place(name, entry)), same=True)
     pair(lambda one: (one.files_id, one.case.name), lambda name, entry: (entry.files_id, name), same=True)
     pair(lambda one: one.files_id, lambda _, entry: entry.files_id or entry.scan_id, same=True)
@@ -102,9 +121,21 @@ def recognise(members: Sequence[Enrolled], out: Path, register: Register, key: K
     blind = {name for name, entry in free.items() if (entry.scan_id, entry.files_id) == (FIRST_SCAN, None)}
     blind -= slices.scan_ids.keys()
     pair(lambda one: one.case.name, lambda name, _: name if name in blind else None, same=True)
-    pair(lambda one: one.place, place, same=False)
+    # Another scan may take a case's place, but not that of one which somebody has reviewed.
+    vacant = {member.place for member in members if member.known_as is None}
+    replaced = {name for name, entry in free.items() if place(name, entry) in vacant and not _is_reviewed(out / name)}
+    pair(lambda one: one.place, lambda name, entry: place(name, entry) if name in replaced else None, same=False)
     for member in members:
         member.scan_id = member.scan_id or member.files_id
+    places = {member.place for member in members}
+    return [name for name, entry in free.items() if place(name, entry) in places]
+
+
+def _is_reviewed(folder: Path) -> bool:
+    result = find_result(folder)
+    if result is None or result.status == "failed":
+        return False
+    return not Marks.read(folder).is_empty or edited_in_place(folder, result) is not None
 
 
 class _Slices:
@@ -145,54 +176,52 @@ def name_members(members: Sequence[Enrolled], out: Path, register: Register, sec
     for member in members:
 
         def gives_away(name: str, member: Enrolled = member) -> bool:
-            return register.pseudonyms or (not register.identifiers and secrets.are_in(name, member.case))
+            return bool(register.pseudonyms) or (not register.identifiers and secrets.are_in(name, member.scan))
 
         entry = register.cases.get(member.known_as or "")
         if member.known_as and entry and (frozen or entry.is_coded or not gives_away(member.known_as)):
             member.name, member.is_coded = member.known_as, entry.is_coded
         else:
             member.is_coded = entry is not None or gives_away(member.case.name)
-            names = _names_for(member)
-            member.name = next(n for n in names if n.casefold() not in taken and (member.is_coded or not gives_away(n)))
+            member.name = next(name for name in _names_for(member, gives_away) if name.casefold() not in taken)
             taken.add(member.name.casefold())
-        is_private = register.pseudonyms or member.is_coded or is_identifiable(member.case)
+        is_private = bool(register.pseudonyms) or member.is_coded or is_identifiable(member.scan)
         member.is_private = is_private and not register.identifiers and not frozen
 
 
-def _names_for(member: Enrolled) -> Iterator[str]:
+def _names_for(member: Enrolled, gives_away: Callable[[str], bool]) -> Iterator[str]:
     name = "case"
     if not member.is_coded:
         yield (name := member.case.name)
         claim = claim_for_file(member.case.path, member.case.path)._replace(name=name)
-        yield settle([claim, claim._replace(hint="", identities=("", ""))])[0]
+        if not gives_away(with_folder := settle([claim, claim._replace(hint="", identities=("", ""))])[0]):
+            yield with_folder
     yield f"{name}-{member.files_id[:6]}"
     yield from (f"{name}-{member.files_id[:6]}-{number}" for number in count(2))
 
 
-def enter(member: Enrolled, register: Register, key: Key, *, no_identifiers: bool) -> None:
+def enter(member: Enrolled, register: Register, key: Key) -> None:
     """Brings the member's entry up to date, and its row of the key."""
     old = register.cases.pop(member.known_as or "", None)
     entry = old if old and not member.is_new_scan else Entry(scan_id=member.scan_id)
     register.cases[member.name] = entry
-    entry.scan_id, entry.files_id = member.scan_id, member.files_id
+    entry.scan_id, entry.files_id, entry.stamp = member.scan_id, member.files_id, member.stamp
     entry.place_id = None if member.is_private else member.place_id
     entry.is_coded, entry.is_private = member.is_coded, member.is_private
     entry.file = file_in_scores(member.name, member.case.path)
-    hidden = member.is_private or (no_identifiers and bool(member.patient_id or member.study_date))
-    entry.patient.patient_id, entry.patient.study_date = (
-        (None, None) if hidden else (member.patient_id, member.study_date)
-    )
-    case = member.case
-    if isinstance(case, Case):
-        entry.header_sex, entry.child_by_header = case.person.sex, (case.person.age_years or ADULT_YEARS) < ADULT_YEARS
-    if hidden:
-        key.note(
-            member.name,
-            original_name=member.known_as
-            if member.known_as not in (None, member.name)
-            else key.get(member.name, "original_name") or case.name,
-            source=case.path,
-            PatientID=member.patient_id,
-            StudyDate=member.study_date,
-            StudyInstanceUID=case.study_uid if isinstance(case, Case) else None,
-        )
+    entry.patient.patient_id, entry.patient.study_date = member.patient_id, member.study_date
+    if scan := member.scan:
+        entry.header_sex, entry.child_by_header = scan.person.sex, (scan.person.age_years or ADULT_YEARS) < ADULT_YEARS
+    if member.is_private:
+        renamed_from = member.known_as if member.known_as != member.name else None
+        original_name = renamed_from or key.get(member.name, "original_name") or member.case.name
+        study_uid = scan.study_uid if scan else None
+        key.note(member.name, original_name=original_name, source=member.case.path, StudyInstanceUID=study_uid)
+        move_ids_to_key(member.name, register, key)
+
+
+def move_ids_to_key(name: str, register: Register, key: Key) -> None:
+    patient = register.cases[name].patient
+    if patient.patient_id or patient.study_date:
+        key.note(name, PatientID=patient.patient_id, StudyDate=patient.study_date)
+        patient.patient_id = patient.study_date = None

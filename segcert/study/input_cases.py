@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -46,17 +47,27 @@ def find_input_cases(
 
 def _only_scans(cases: Sequence[Case], inputs: Sequence[Path], masks: Sequence[Path]) -> list[Case]:
     """Leaves out a given mask that lies in an input folder, and only passes for a scan."""
-    named, given_masks = ({path.resolve() for path in paths} for paths in (inputs, masks))
+    named, given_masks = ({os.path.realpath(path) for path in paths} for paths in (inputs, masks))
     scans = []
     for case in cases:
-        path = Path(case.path).resolve() if masks else None
+        path = os.path.realpath(case.path) if masks else None
         if path is None or path in named or path not in given_masks:
             scans.append(case)
-        elif case.name != file_stem(path.name):
+        elif case.name != file_stem(Path(path).name):
             raise InputError(f"{path}: lies among the scans, and has the name of one. Move it to a folder of its own.")
     if not scans:
         raise InputError(f"{inputs[0]}: holds only masks or results. Give the scans as the input.")
     return scans
+
+
+def scan_behind(case: InputCase) -> Case | None:
+    """The case whose headers say who the patient is: for saved probabilities, that of their DICOM image."""
+    if isinstance(case, Case):
+        return case
+    if case.image and not case.fault and not case.image.name.lower().endswith(IMAGE_SUFFIXES):
+        with suppress(InputError):
+            return survey([case.image]).cases[0]
+    return None
 
 
 def stacks_of(case: InputCase, options: RunOptions) -> Iterator[Stack]:

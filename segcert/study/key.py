@@ -17,6 +17,13 @@ def beside(out: Path, ending: str) -> Path:
     return Path(f"{os.path.abspath(out)}.{ending}")  # noqa: PTH100 (a link's own name counts)
 
 
+def _relative(path: str, folder: Path) -> str:
+    """Empty for a path on another drive."""
+    with suppress(ValueError):
+        return os.path.relpath(path, os.path.realpath(folder))
+    return ""
+
+
 class Key:
     """Rows by case. No row or column that is in the file is ever dropped."""
 
@@ -36,10 +43,12 @@ class Key:
     def get(self, case: str, column: str) -> str | None:
         return self.rows.get(case, {}).get(column) or None
 
+    def way_from(self, folder: Path) -> str:
+        return _relative(str(self.path), folder)
+
     def note(self, case: str, **cells: str | None) -> None:
         if source := cells.get("source"):
-            with suppress(ValueError):  # On another drive.
-                cells["source"] = os.path.relpath(source, self.path.parent)
+            cells["source"] = _relative(source, self.path.parent) or source
         old = self.rows.get(case, {})
         self.rows[case] = old | {"case": case} | {name: text for name, text in cells.items() if text}
         self._changed |= self.rows[case] != old

@@ -35,7 +35,7 @@ class Marks(Record):
         mask_file: a corrected mask in the case's folder, of the slices at `mask_z_mm`, whose voxels hash to `ct_id`.
         mask_source: a hash of the file that it was read from.
         given: the last row of each review table, hashed, so that a row given again is not taken for a new one.
-        masks_given: likewise each mask, with the time at which it was saved.
+        masks_given: likewise each mask, with its name.
         earlier: the marks that these have replaced.
     """
 
@@ -52,7 +52,7 @@ class Marks(Record):
     mask_z_mm: list[float] = Field(default_factory=list)
     ct_id: str | None = None
     given: dict[str, str] = Field(default_factory=dict)
-    masks_given: dict[str, int] = Field(default_factory=dict)
+    masks_given: list[str] = Field(default_factory=list)
     earlier: list[dict[str, Any]] = Field(default_factory=list)
 
     @classmethod

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from datetime import date
+from datetime import date, timedelta
 from itertools import count
+from typing import Any
 
 from segcert.flags import Flag
 from segcert.io.cases import Case
@@ -69,11 +70,23 @@ def join_visits(register: Register, key: Key) -> None:
     for name in sorted(register.cases, key=lambda name: register.cases[name].scan_id):
         patient_id, study_date = id_and_date(name, register, key)
         if patient_id:
-            visits[patient_id].append((register.cases[name].patient, study_date and date.fromisoformat(study_date)))
+            visits[patient_id].append(
+                (register.cases[name].patient, date.fromisoformat(study_date) if study_date else None)
+            )
     taken = {entry.patient.code for entry in register.cases.values()}
     codes = (code for number in count(1) if (code := f"patient-{number}") not in taken)
     for scans in visits.values():
         code = next((patient.code for patient, _ in scans if patient.code), None) or next(codes)
-        first = min((day for _, day in scans if day), default=None)
+        dated = [(patient, day) for patient, day in scans if day]
+        # A scan that has its day already places the others, among which may be some whose dates are not at hand.
+        starts = [day - timedelta(patient.day) for patient, day in dated if patient.day is not None]
         for patient, day in scans:
-            patient.code, patient.day = code, (day - first).days if day and first else None
+            patient.code = code
+            patient.day = (day - (starts[0] if starts else dated[0][1])).days if day else patient.day
+    by_code: dict[str | None, list[Any]] = defaultdict(list)
+    for entry in register.cases.values():
+        by_code[entry.patient.code] += [entry.patient] if entry.patient.day is not None else []
+    for patients in by_code.values():
+        first = min((patient.day for patient in patients), default=0)
+        for patient in patients:
+            patient.day -= first

@@ -6,24 +6,30 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from itertools import permutations
+from itertools import permutations, product
 from pathlib import Path
 
 from segcert.io.cases import Case
 from segcert.io.naming import file_stem
+from segcert.models.saved.predictions import SavedCase
 from segcert.study.input_cases import InputCase
 
 _HIDDEN = "..."
 _SHORTEST_PART = 3  # A shorter name or ID counts only as a whole word.
-_GERMAN = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "å": "aa", "ø": "oe", "æ": "ae"})
+_SPELLED_OUT = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "å": "aa", "ø": "oe"})
+# Letters that Unicode does not count as a letter with an accent.
+_PLAIN = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ð": "d", "þ": "th", "æ": "ae", "œ": "oe", "\u0131": "i"})
+_MONTHS = "january february march april may june july august september october november december"
+_UID = re.compile(r"\d+(\.\d+){4,}")
 # What anonymisers write in the place of a name.
 _NO_NAME = re.compile(r"(anon(ymous|ymi[sz]ed)?|unknown|none|removed)*")
-_PATH_LIKE = re.compile(r"\S*[/\\_]\S*")
+# Whole folder names, spaces and all, between two separators; or a word with a separator in it.
+_PATH_LIKE = re.compile(r"\S*(?:[/\\][^/\\:]*)*[/\\](?:[^/\\:]*(?=:)|\S*)|\S*_\S*")
 
 
-def is_identifiable(case: InputCase) -> bool:
+def is_identifiable(case: Case | None) -> bool:
     """Whether the headers hold a birth date, or a name other than the ID, and do not say that identity was removed."""
-    if not isinstance(case, Case) or case.person.identity_removed:
+    if case is None or case.person.identity_removed:
         return False
     name, patient_id = ("".join(_words(text or "")) for text in (case.person.name, case.patient_id))
     return bool(case.person.birth_date or not (name == patient_id or _NO_NAME.fullmatch(name)))
@@ -32,52 +38,53 @@ def is_identifiable(case: InputCase) -> bool:
 def _words(text: str) -> list[str]:
     """Runs of letters or of digits, without case or accents."""
     plain = "".join(one for one in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(one))
-    return re.findall(r"\d+|[^\W\d_]+", plain)
+    return re.findall(r"\d+|[^\W\d_]+", plain.translate(_PLAIN))
 
 
 def _name_words(case: Case) -> set[str]:
     name = unicodedata.normalize("NFC", (case.person.name or "").casefold())
-    words = {word for form in (name, name.translate(_GERMAN)) for word in _words(form)}
+    words = {word for form in (name, name.translate(_SPELLED_OUT)) for word in _words(form)}
     return {word for word in words if len(word) > 1 or not word.isascii()}
 
 
 def _secrets(case: Case) -> set[str]:
-    """The patient's names and ID, the study's UID, and the dates in any order of their parts."""
-    secrets = _name_words(case) | {
-        "".join(_words(text or "")).lstrip("0") for text in (case.patient_id, case.study_uid)
-    }
-    secrets |= {word.lstrip("0") for word in _words(case.patient_id or "") if word.isdigit() and len(word) > 4}
+    """The patient's names and ID, and the dates in any order of their parts."""
+    names, id_words = _name_words(case), _words(case.patient_id or "")
+    secrets = names | set(map("".join, permutations(names, 2))) | {"".join(id_words).lstrip("0")}
+    secrets |= {word.lstrip("0") for word in id_words if word.isdigit() and len(word) > 4}
     for date in filter(None, (case.person.birth_date, case.study_date)):
         year, month, day = date.split("-")
-        for short in ((month, day), (month.lstrip("0"), day.lstrip("0"))):
-            secrets |= {"".join(parts) for parts in permutations((year, *short))}
-        secrets |= {year[2:] + month + day, day + month + year[2:], month + day + year[2:]}
+        named = _MONTHS.split()[int(month) - 1]
+        for parts in product((year,), (month, month.lstrip("0"), named, named[:3]), (day, day.lstrip("0"))):
+            secrets |= set(map("".join, permutations(parts)))
+        secrets |= {year[2:] + month + day, day + month + year[2:], month + day + year[2:], day + named[:3] + year[2:]}
     return secrets - {""}
 
 
 class Secrets:
     """What identifies the patients of some cases."""
 
-    def __init__(self, cases: Iterable[InputCase]) -> None:
+    def __init__(self, cases: Iterable[Case | None]) -> None:
         self._words: set[str] = set()
         self._pairs: set[tuple[str, ...]] = set()
         self._numbers: set[str] = set()
         for case in cases:
-            if isinstance(case, Case) and is_identifiable(case):
-                self._words |= _name_words(case)
-                self._pairs |= set(permutations(_name_words(case), 2))
+            if case and is_identifiable(case):
+                pairs = set(permutations(_name_words(case), 2))
+                self._pairs |= pairs
+                self._words |= _name_words(case) | set(map("".join, pairs))
                 self._numbers |= {secret for secret in _secrets(case) if secret.isdigit() and len(secret) > 4}
 
-    def are_in(self, text: str, case: InputCase) -> bool:
+    def are_in(self, text: str, case: Case | None) -> bool:
         """Whether `text` gives away the case's patient, or plainly another: a NIfTI may lie in a named folder."""
         words = _words(text)
-        if isinstance(case, Case) and is_identifiable(case):
+        if case and is_identifiable(case):
             joined, whole = "".join(words), {word.lstrip("0") for word in words}
-            if any(one in joined if len(one) >= _SHORTEST_PART else one in whole for one in _secrets(case)):
+            is_short = {one: len(one) < _SHORTEST_PART and one.isascii() for one in _secrets(case)}
+            if _UID.search(text) or any(one in (whole if short else joined) for one, short in is_short.items()):
                 return True
-        return any(word.lstrip("0") in self._numbers for word in words) or not self._pairs.isdisjoint(
-            permutations(words, 2)
-        )
+        has_number = any(word.lstrip("0") in self._numbers for word in words)
+        return has_number or not self._pairs.isdisjoint(permutations(words, 2))
 
     def removed_from(self, message: str) -> str:
         """With those parts of paths and file names hidden that hold a patient's name or number."""
@@ -86,16 +93,13 @@ class Secrets:
             words = {word.lstrip("0") for word in _words(part[0])}
             return part[0] if words.isdisjoint(self._words) and words.isdisjoint(self._numbers) else _HIDDEN
 
-        return (
-            _PATH_LIKE.sub(lambda path: re.sub(r"[^/\\:]+", hide, path[0]), message)
-            if self._words or self._numbers
-            else message
-        )
+        return _PATH_LIKE.sub(lambda path: re.sub(r"[^/\\:]+", hide, path[0]), message)
 
 
 def without_paths(message: str, case: InputCase, others: Sequence[Path], *, hide_files: bool) -> str:
     """With each file under its name alone; with `hide_files`, the case's own not even under that."""
     paths = {str(file) for file in case.files if file.name in message} | {case.path}
+    paths |= {str(case.image)} if hide_files and isinstance(case, SavedCase) and case.image else set()
     for path in sorted(paths, key=len, reverse=True):
         if hide_files:
             message = re.sub(re.escape(path) + r"([/\\][^\s:,;]*)?", "the scan", message)

@@ -9,6 +9,7 @@ from pydantic import Field, ValidationError
 
 from segcert.errors import InputError
 from segcert.flags import Flag
+from segcert.io.person import iso_date
 from segcert.io.tables import read_table
 from segcert.models.model_files import find_model
 from segcert.result import (
@@ -46,7 +47,7 @@ class Entry(Record):
 
     Attributes:
         scan_id: stays for as long as the case is of the same scan. Results and marks carry it.
-        files_id, place_id: of the files that the scan was last found in. A private case's place is in the key alone.
+        files_id, stamp, place_id: of the files that the scan was last found in. A private case's place is in the key.
         file: its name in Mosamatic's table.
         is_private: its ID and dates are in the key alone.
         sheet_flags: what the patients table had to say against the scan.
@@ -55,6 +56,7 @@ class Entry(Record):
 
     scan_id: str
     files_id: str | None = None
+    stamp: str | None = None
     place_id: str | None = None
     file: str | None = None
     is_coded: bool = False
@@ -68,7 +70,12 @@ class Entry(Record):
 
 
 class Register(Record):
-    """`own_model` says that the rules' model was the bundled one. `identifiers` and `pseudonyms` last once given."""
+    """What lasts from run to run.
+
+    Attributes:
+        own_model: the rules' model was the bundled one.
+        pseudonyms: the way from the folder to its key, if every case is coded.
+    """
 
     format_version: int = FORMAT_VERSION
     command: str | None = None
@@ -76,7 +83,7 @@ class Register(Record):
     own_model: bool = False
     cutoffs: str = "martin2013"
     identifiers: bool = False
-    pseudonyms: bool = False
+    pseudonyms: str | None = None
     cases: dict[str, Entry] = Field(default_factory=dict)
 
     @classmethod
@@ -100,7 +107,7 @@ class Register(Record):
     def _adopt(self, out: Path, names: list[str]) -> None:
         """Folders of format version 1, or that were copied in. What is known of their patients is in cases.csv."""
         patients = self._patients_in(out / "cases.csv")
-        for name in names:
+        for name in sorted(names, key=lambda name: name not in patients):  # The table's cases set the rules.
             self.command = self.command or (read_record(out / name / RESULT_FILE) or {}).get("command")
             if (result := find_result(out / name)) is None:
                 continue
@@ -115,10 +122,11 @@ class Register(Record):
 
     def _patients_in(self, path: Path) -> dict[str, PatientRecord]:
         patients = {}
-        columns = {"patient_id": "PatientID", "study_date": "StudyDate"}
+        columns = {"code": "patient", "patient_id": "PatientID", "study_date": "StudyDate"}
         with suppress(InputError, ValidationError):
             for row in read_table(path, known=("case", "status")).rows:
                 cells = {name: row.text(columns.get(name, name)) or None for name in PatientRecord.model_fields}
+                cells["study_date"] = iso_date(cells["study_date"] or "")
                 patients[row.text("case")] = PatientRecord.model_validate(cells)
                 self.cutoffs = row.text("cutoffs") or self.cutoffs
         return patients

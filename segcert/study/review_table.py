@@ -13,7 +13,7 @@ from pydantic import AwareDatetime, TypeAdapter, ValidationError
 from segcert.errors import InputError
 from segcert.io.tables import Row, read_table
 from segcert.result import FIRST_SCAN, Result
-from segcert.study.content import digest
+from segcert.study.content import digest, place_id
 from segcert.study.marks import Marks, labels_id, result_id
 
 _Z_COLUMNS = ("corrected_z_mm", "corrected_z", "z_mm", "z")
@@ -74,7 +74,7 @@ class ReviewRow:
         return labels_id(self.result_id) in {labels_id(one) for one in seen if one}
 
 
-def read_reviews(path: Path, names: Mapping[str, str], warn: Callable[[str], None]) -> dict[str, ReviewRow]:
+def read_reviews(path: Path, out: Path, names: Mapping[str, str], warn: Callable[[str], None]) -> dict[str, ReviewRow]:
     """The rows by case. `names` leads from each name that a case goes by to its own."""
     others = ("case", "decision", "note", "result_id", "marked_at")
     table = read_table(path, known=(*others, *_Z_COLUMNS))
@@ -101,7 +101,7 @@ def read_reviews(path: Path, names: Mapping[str, str], warn: Callable[[str], Non
         whole = [mark for mark, column in columns.items() if column]
         said = {mark: cells[mark] for mark in (filled if filled and not marked_at else whole)}
         is_blank = not (filled or marked_at or its_id or only_withdraws)
-        table_id, row_id = digest(str(path.resolve())), digest(said, its_id, marked_at and marked_at.isoformat())
+        table_id, row_id = place_id(path, out), digest(said, its_id, marked_at and marked_at.isoformat())
         review = ReviewRow(f"{path}, line {row.line}", said, its_id, marked_at or saved_at, table_id, row_id, is_blank)
         if reviews.setdefault(name, review).row_id != row_id:
             raise row.error(f"{name!r} is marked differently on an earlier line. Keep one of them.")

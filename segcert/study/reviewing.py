@@ -23,12 +23,15 @@ class Reviewing:
         options, register, self._given = work.options, work.register, {one.name: one for one in work.members}
         names = {name: name for name in register.cases}
         names |= {other: name for name, other in other_names(register, work.members, work.key).items()}
-        self._rows = read_reviews(options.review, names, work.warn) if options.review else {}
+        self._rows = read_reviews(options.review, work.output.path, names, work.warn) if options.review else {}
         for row in self._rows.values():
             if row.said.get("corrected_z_mm") is not None and options.command != "infer":
                 raise InputError(f"{row.where}: only `segcert infer` measures at a level. Empty its corrected z.")
-        of_given = {other: name for other, name in names.items() if name in self._given}
-        self._masks = match_masks(options.labels, of_given, [one.case.path for one in work.members], work.warn)
+        masks = match_masks(options.labels, names, {one.name: one.case.path for one in work.members}, work.warn)
+        self._masks = {name: path for name, path in masks.items() if name in self._given}
+        for name, path in masks.items():
+            if name not in self._given and self._is_new(name, path, options.label_scheme):
+                work.warn(f"{path}: not used, since the scan of {name} is not among the inputs.")
 
     def needing_work(self) -> set[str]:
         """The cases whose new marks would have them segmented again."""

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from segcert.errors import InputError
 from segcert.models.model_files import model_sha256
+from segcert.result import find_result
 from segcert.study.command_options import InferOptions, ModelOptions, RunOptions
 from segcert.study.content import place_id
-from segcert.study.enrolment import Enrolled, enter, name_members, recognise
+from segcert.study.enrolment import Enrolled, enter, move_ids_to_key, name_members, recognise
 from segcert.study.folder import OutputFolder
 from segcert.study.input_cases import find_input_cases
 from segcert.study.key import Key, beside
+from segcert.study.marks import Marks
 from segcert.study.patient_facts import join_visits, read_sheet, take_sheet
 from segcert.study.privacy import Secrets
 from segcert.study.register import Register, Rules
@@ -48,16 +51,18 @@ def run_cases(inputs: Sequence[Path], out: Path, options: RunOptions, listener: 
     sha256 = model_sha256(options.model) if isinstance(options, ModelOptions) else None
     cases, unread = find_input_cases(inputs, options, [out, beside(out, "dicom")], listener.saw_file)
     members = [Enrolled(case, place_id(case.path, out)) for case in cases]
-    key, rules = Key(out, options.pseudonyms), rules_of(options, sha256)
+    rules, secrets = rules_of(options, sha256), Secrets(member.scan for member in members)
     if options.calibration:
         from segcert.study.opening import check_calibration
 
         check_calibration(cases, options)
     with OutputFolder(out) as output:
         register = _open_register(out, options)
+        remembered = out / register.pseudonyms if register.pseudonyms else None
+        key = Key(out, options.pseudonyms or (remembered if remembered and remembered.is_file() else None))
         patients_before = _patients(register)
         outdated = None if options.upgrade else what_is_out_of_date(register, rules, options)
-        work = Work(output, register, key, options, members, sha256, Secrets(cases), listener, frozen=bool(outdated))
+        work = Work(output, register, key, options, members, sha256, secrets, listener, frozen=bool(outdated))
 
         # Whatever the user typed is checked before anything is written.
         removed = _enrol(work, rules)
@@ -91,18 +96,40 @@ def run_cases(inputs: Sequence[Path], out: Path, options: RunOptions, listener: 
 def _enrol(work: Work, rules: Rules) -> list[str]:
     """Brings the register up to date in memory, and gives the cases that are to be removed."""
     out, register, options, members = work.output.path, work.register, work.options, work.members
-    _remember(register, options)
-    recognise(members, out, register, work.key, options)
-    removed = _to_remove(work)
+    tightens = _remember(register, options, work.key, out)
+    displaced = recognise(members, out, register, work.key, options)
+    # A failed case whose files have been replaced has nothing left to say.
+    gone = [name for name in displaced if _is_only_a_failure(out / name) and not work.frozen]
+    removed = sorted({*_to_remove(work), *gone})
     name_members(members, out, register, work.secrets, frozen=work.frozen)
     _check_inputs_stay(members, out)
+    given = {*removed, *(member.known_as for member in members)}
     if not work.frozen:
-        check_all_given(out, register, rules, options, {*removed, *(member.known_as for member in members)})
+        check_all_given(out, register, rules, options, given)
+    if tightens and (others := register.cases.keys() - given):
+        raise InputError(
+            f"{out}: {len(others)} case(s) are not among the inputs, and would keep their identities. Give all."
+        )
+    for member in members:
+        if member.known_as and member.is_new_scan and not _is_only_a_failure(out / member.known_as):
+            work.warn(f"{member.name}: its files now hold another scan, whose result replaces the earlier one.")
+    if any(member.known_as is None for member in members):
+        for name in set(displaced) - set(removed):
+            work.warn(
+                f"{name}: its files now hold another scan, which is a case of its own. `remove` the one not wanted."
+            )
     for name in removed:
         del register.cases[name]
     for member in members:
-        enter(member, register, work.key, no_identifiers=options.no_identifiers)
+        enter(member, register, work.key)
+    for name in register.cases if options.no_identifiers else ():
+        move_ids_to_key(name, register, work.key)
     return removed
+
+
+def _is_only_a_failure(folder: Path) -> bool:
+    result = find_result(folder)
+    return result is not None and result.status == "failed" and Marks.read(folder).is_empty
 
 
 def _take_rules(work: Work, rules: Rules) -> None:
@@ -117,11 +144,9 @@ def _tables(work: Work, *, have_news: bool) -> list[Row]:
     output, options = work.output, work.options
     asked = {XLSX_FILE: options.xlsx, SCORES_FILE: options.bc_scores if isinstance(options, InferOptions) else False}
     extras = [name for name, wanted in asked.items() if (name in output.tables() if wanted is None else wanted)]
-    if work.frozen and not options.no_identifiers:
-        if not have_news and all((output.path / name).exists() for name in ("cases.csv", "report.html", *extras)):
-            return [case_row(result) for result in folder_results(output, work.register)]
-        if not any(output.path.glob("cases.before-upgrade*")):
-            keep_table(output.path, is_private=False)
+    are_there = all((output.path / name).exists() for name in ("cases.csv", "report.html", *extras))
+    if work.frozen and are_there and not (have_news or options.no_identifiers):
+        return [case_row(result) for result in folder_results(output, work.register)]
     return write_tables(output, work.register, extras, with_ids=not options.no_identifiers)
 
 
@@ -133,14 +158,18 @@ def _open_register(out: Path, options: RunOptions) -> Register:
     return register
 
 
-def _remember(register: Register, options: RunOptions) -> None:
-    """These last until they are given otherwise, so that running one case again does not change the others."""
-    register.pseudonyms = bool(options.pseudonyms) or (register.pseudonyms and not options.identifiers)
-    register.identifiers = options.identifiers or (
-        register.identifiers and not (options.no_identifiers or register.pseudonyms)
-    )
+def _remember(register: Register, options: RunOptions, key: Key, out: Path) -> bool:
+    """Some options last until they are given otherwise. Says whether more is to be hidden than so far."""
+    tightens = bool(options.pseudonyms and not register.pseudonyms) or (options.no_identifiers and register.identifiers)
+    if options.pseudonyms:
+        register.pseudonyms, register.identifiers = key.way_from(out) or key.path.name, False
+    elif options.identifiers:
+        register.pseudonyms, register.identifiers = None, True
+    elif options.no_identifiers:
+        register.identifiers = False
     if isinstance(options, InferOptions):
         register.cutoffs = options.cutoffs or register.cutoffs
+    return tightens
 
 
 def _patients(register: Register) -> object:
@@ -165,7 +194,7 @@ def _to_remove(work: Work) -> list[str]:
 
 def _check_inputs_stay(members: Sequence[Enrolled], out: Path) -> None:
     out, names = out.resolve(), {member.name for member in members}
-    for path in (Path(member.case.path).resolve() for member in members):
+    for path in (Path(os.path.realpath(member.case.path)) for member in members):
         if path != out and path.is_relative_to(out) and (name := path.relative_to(out).parts[0]) in names:
             raise InputError(f"{out / name}: holds input, and would get that case's results. Choose another `out`.")
 

@@ -16,7 +16,7 @@ from segcert.study.cluster import run_on_dask
 from segcert.study.command_options import OWN_CALIBRATION, RunOptions
 from segcert.study.content import digest
 from segcert.study.enrolment import Enrolled
-from segcert.study.folder import OutputFolder, is_whole
+from segcert.study.folder import OutputFolder, free_name, is_whole
 from segcert.study.input_cases import listing, vertebrae_of
 from segcert.study.job import Job, Outcome
 from segcert.study.key import Key, beside
@@ -124,7 +124,17 @@ class Work:
             return
         _log.debug("%s", outcome.traceback)
         earlier = find_result(self.output.path / name)
-        if earlier and earlier.status != "failed" and is_whole(self.output.path / name, earlier):
+        is_kept = earlier is not None and earlier.status != "failed" and is_whole(self.output.path / name, earlier)
+        if (
+            is_kept
+            and member.is_private
+            and earlier
+            and (earlier.series.source or (earlier.input and earlier.input.files))
+        ):
+            # It was written with its patient's identity, so it is kept beside the key.
+            shutil.copytree(self.output.path / name, free_name(beside(self.output.path, f"{name}.earlier")))
+            is_kept = False
+        if is_kept:
             self.register.cases[name].redo_error = result.error
             _log.error("%s: %s Its earlier result is kept.", name, result.error)
         else:

@@ -145,7 +145,7 @@ def test_a_withdrawn_mark_and_a_chosen_vertebra_reach_infer(page, tmp_path):
     page.click("#unmark")
     page.fill("#note", "")
     export(page, tmp_path / "review.csv")
-    marks = read_reviews(tmp_path / "review.csv", {one.case: one.case for one in study()}, pytest.fail)
+    marks = read_reviews(tmp_path / "review.csv", tmp_path, {one.case: one.case for one in study()}, pytest.fail)
     assert {name: tuple(one.said.values()) for name, one in marks.items()} == {
         HOSTILE: (None, "=1+1;=2", 186),
         "fixed": (None, "", None),
@@ -168,7 +168,7 @@ def test_an_own_mark_never_hides_a_newer_one_from_another_reader(page, tmp_path)
     assert export(page, tmp_path / "again.csv")[1][1] == "rejected"
     page.click("#accept")
     export(page, tmp_path / "last.csv")
-    last = read_reviews(tmp_path / "last.csv", {"shaky": "shaky"}, pytest.fail)["shaky"]
+    last = read_reviews(tmp_path / "last.csv", tmp_path, {"shaky": "shaky"}, pytest.fail)["shaky"]
     assert last.said["decision"] == "accepted" and last.marked_at > datetime.fromisoformat(later)
 
 

@@ -61,6 +61,7 @@ def test_a_new_decision_is_taken_and_the_numbers_stay(released):
     new = table(released / "study")
     assert [row["decision"] for row in new.values()] == ["accepted", "rejected", "", "rejected", ""]
     assert [row["muscle_area_cm2"] for row in new.values()] == [row["muscle_area_cm2"] for row in old.values()]
+    assert new["p0"]["sarcopenia"] == old["p0"]["sarcopenia"] == "yes"
 
 
 def test_the_upgrade_keeps_the_table_notes_corrections_and_decisions(released):

@@ -60,6 +60,7 @@ def test_an_older_mask_given_again_does_not_undo_a_newer_one(finished, tmp_path)
     labels = np.asarray(image.dataobj)
     nib.save(nib.Nifti1Image(labels * (labels != 1), image.affine), out / "p0" / "labels.nii.gz")
     for _ in range(2):
+        (tmp_path / "p0.nii.gz").touch()
         infer(scans, "-o", out, "--labels", tmp_path / "p0.nii.gz")
         assert muscle_cm2(out, "p0") == 0
 
@@ -93,9 +94,7 @@ def test_a_mask_is_never_put_on_another_scan(finished, tmp_path):
     infer(scans, "-o", out, "--labels", tmp_path / "p0.nii.gz")
     (write_slices(tmp_path / "other", 1, first_seed=5) / "p0.dcm").replace(scans / "p0.dcm")
     infer(scans, "-o", out, "--labels", tmp_path / "p0.nii.gz")
-    row = table(out)["p0"]
-    assert (row["corrected"], row["status"]) == ("no", "review")
-    assert "correction_not_used" in row["flags"]
+    assert {name: row["corrected"] for name, row in table(out).items()} == {"p0": "yes", "p0-scans": "no", "p1": "no"}
 
 
 def test_a_mask_holds_its_slice_when_z_is_no_longer_given(tmp_path):

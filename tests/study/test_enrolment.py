@@ -1,7 +1,10 @@
+import os
 import shutil
 
+import numpy as np
 import pytest
 
+import segcert
 from segcert.io.dicom.series import write_dicom_series
 from segcert.io.nifti import write_nifti
 from tests.study.helpers import infer, phantom_volume, stamps, table
@@ -51,12 +54,38 @@ def test_the_same_scan_is_the_same_case_in_any_place_and_form(marked, change):
     assert marks(out) == {"ct": ("rejected", "arm", "5.0")}
 
 
-def test_a_scan_that_was_replaced_gets_its_marks_back_when_it_returns(marked):
+def test_another_scan_in_the_place_of_a_reviewed_one_is_another_case(marked, capsys):
     scans, out = marked
-    infer(write(scans / "a" / "ct.nii", 1), "-o", out)
-    assert marks(out) == {"ct": ("", "", "0.0")} and "review_not_used" in table(out)["ct"]["flags"]
-    infer(write(scans / "a" / "ct.nii", 0), "-o", out)
+    before, path = stamps(out)["ct"], scans / "a" / "ct.nii"
+    was = path.stat()
+    os.utime(write(path, 1), ns=(was.st_atime_ns, was.st_mtime_ns))
+    infer(path, "-o", out)
+    assert marks(out) == {"ct": ("rejected", "arm", "5.0"), "ct-a": ("", "", "0.0")}
+    assert stamps(out)["ct"] == before and "a case of its own" in capsys.readouterr().err
+
+
+def test_a_file_that_was_damaged_for_a_while_leaves_no_case_behind(marked):
+    scans, out = marked
+    (scans / "a" / "ct.nii").write_text("damaged")
+    assert infer(scans, "-o", out) == 1
+    assert infer(write(scans / "a" / "ct.nii", 0), "-o", out) == 0
     assert marks(out) == {"ct": ("rejected", "arm", "5.0")}
+
+
+def test_files_that_differ_in_a_few_bytes_are_two_scans(tmp_path):
+    for name, row in (("a", 300), ("b", 700)):
+        probabilities = np.full((1000, 1000), 0.01, np.float32)
+        probabilities[row, 500] = 0.9
+        np.save(tmp_path / f"{name}.npy", probabilities)
+        segcert.maps(tmp_path / f"{name}.npy", tmp_path / "out")
+    assert list(table(tmp_path / "out")) == ["a", "b"]
+
+
+def test_a_link_that_loops_costs_only_itself(marked):
+    scans, out = marked
+    (scans / "loop.nii").symlink_to(scans / "loop.nii")
+    assert infer(scans, "-o", out) == 1
+    assert [row["status"] for row in table(out).values()] == ["review", "failed"]
 
 
 def test_one_patient_of_an_export_alone_is_the_same_case(tmp_path):

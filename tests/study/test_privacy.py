@@ -2,9 +2,11 @@ import gzip
 import shutil
 import zipfile
 
+import numpy as np
 import pydicom
 import pytest
 
+import segcert
 from segcert.io.cases import Case
 from segcert.io.dicom.series import write_dicom_series
 from segcert.io.nifti import write_nifti
@@ -146,10 +148,47 @@ def test_what_is_identifiable(person, expected):
     ("name", "expected"),
     [
         *((name, True) for name in ("MUELLERJ", "muller", "Müller", "ct_76543", "7.6.1950", "19500607", "070650_ct")),
-        *((name, True) for name in ("li_ct", "2020-03-04")),
+        *((name, True) for name in ("li_ct", "2020-03-04", "LiMuller", "ct_07Jun1950", "1.2.840.113619.2.55")),
         *((name, False) for name in ("liver", "p017", "scan_2")),
     ],
 )
 def test_a_name_gives_the_patient_away_however_it_is_spelled(name, expected):
     case = case_of(name="Müller^Li", birth_date="1950-06-07")
     assert Secrets([case]).are_in(name, case) is expected
+
+
+@pytest.mark.parametrize(("name", "folder"), [("Li^Wu", "LiWu"), ("山田^太郎", "山田太郎"), ("Lukasz^Soren", "Søren")])
+def test_short_names_and_other_alphabets(name, folder):
+    case = case_of(name=name)
+    assert Secrets([case]).are_in(folder, case)
+
+
+def test_a_log_line_keeps_all_but_the_named_parts_of_a_path():
+    secrets = Secrets([case_of(name="Van Surname^Fore^Middle")])
+    said = secrets.removed_from("/data/Van Surname Middle Fore/scan.7z: passed over. Unpack it first.")
+    assert said == "/data/.../scan.7z: passed over. Unpack it first."
+
+
+def test_saved_probabilities_are_as_private_as_their_image(tmp_path):
+    write_patient(tmp_path / "Surname")
+    np.save(
+        tmp_path / "Surname.npy", segcert.Segmenter().predict(segcert.read_scan(tmp_path / "Surname")).probabilities
+    )
+    (found,) = segcert.maps(tmp_path / "Surname.npy", tmp_path / "out", image=tmp_path / "Surname")
+    assert found.status != "failed" and leaks(everything_in(tmp_path / "out"), tmp_path) == []
+
+
+def test_hiding_more_needs_every_scan_and_days_outlive_the_key(tmp_path):
+    for seed, date in enumerate(("20200304", "20200612")):
+        write_patient(tmp_path / "in" / date[4:], seed, date=date)
+    later, out = tmp_path / "in" / "0612", tmp_path / "out"
+    infer(tmp_path / "in", "-o", out, "--identifiers")
+    assert (
+        infer(later, "-o", out, "--no-identifiers") == infer(later, "-o", out, "--pseudonyms", tmp_path / "k.csv") == 2
+    )
+    infer(tmp_path / "in", "-o", out, "--pseudonyms", tmp_path / "k.csv")
+    infer(later, "-o", out)
+    assert not (tmp_path / "out.key.csv").exists()
+    (tmp_path / "k.csv").unlink()
+    infer(later, "-o", out)
+    assert sorted(row["day"] for row in table(out).values()) == ["0", "100"]

@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 
@@ -43,7 +44,7 @@ def test_a_corrected_z_redoes_just_that_case_and_lasts_as_long_as_the_scan(finis
     other = phantom_volume(1, z_mm=(-5, 0, 5, 10))
     write_nifti(scans / "stack.nii", other.voxels, other.grid)
     infer(scans, "-o", out)
-    assert "review_not_used" in table(out)["stack"]["flags"]
+    assert [row["level_method"] for name, row in table(out).items() if "stack" in name] == ["review", "middle"]
 
 
 @pytest.mark.parametrize(
@@ -91,6 +92,9 @@ def test_an_older_mark_never_replaces_a_newer_one(finished, capsys):
     mark(scans, out, "c.csv", "p1,accepted,,")
     mark(scans, out, "d.csv", "p1,rejected,bowel,")
     mark(scans, out, "c.csv", "p1,accepted,,")
+    copy = shutil.copytree(out.parent, out.parent.with_name(f"{out.parent.name}-copy"), copy_function=shutil.copy)
+    infer(copy / "scans", "-o", copy / "out", "--review", copy / "c.csv")
+    assert table(copy / "out")["p1"]["decision"] == "rejected"
     os.utime((out.parent / "c.csv").rename(out.parent / "old.csv"), (1e9, 1e9))
     infer(scans, "-o", out, "--review", out.parent / "old.csv")
     assert [(row["decision"], row["note"]) for row in table(out).values()] == [("rejected", "bowel")] * 2

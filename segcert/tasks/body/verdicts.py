@@ -28,7 +28,8 @@ def why_not_comparable(result: Result, *, is_child: bool) -> str | None:
 
 def judge(result: Result, cutoffs: str, *, is_child: bool) -> Verdicts:
     reason = why_not_comparable(result, is_child=is_child)
-    if reason is None and result.area_rule != "labels_within_hu_range":
+    # A study keeps its rules, and those of format version 1 gave verdicts on whole outlines.
+    if reason is None and result.area_rule != "labels_within_hu_range" and result.format_version > 1:
         reason = "whole outlines were measured, and the cut-offs assume Hounsfield ranges"
     if reason:
         return Verdicts(cutoffs=cutoffs, no_verdict=reason)
