@@ -36,6 +36,9 @@ def annotate(result: Result, folder: Path, register: Register, cohort: Cohort | 
     entry, marks = register.cases.get(folder.name) or Entry(scan_id=result.scan_id), Marks.read(folder)
     result.case, result.review, result.patient = folder.name, marks.about(result), entry.patient.model_copy()
     result.add_flags(*entry.sheet_flags)
+    if entry.header_sex and entry.patient.sex not in (None, entry.header_sex):
+        message = f"The patients table says {entry.patient.sex}, and the scan's header {entry.header_sex}."
+        result.add_flags(Flag("sex_differs", f"{message} The row may be another patient's."))
     if cohort:
         cohort.judge(result)
     if result.status != "failed":

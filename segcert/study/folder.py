@@ -105,9 +105,9 @@ class OutputFolder:
         with self.staging() as folder:
             self.commit(folder, result)
 
-    def remove(self, name: str) -> None:
-        """Deletes what segcert wrote of a case. Anything else, such as marks, stays in `<name>.removed`."""
-        _retire(self.path / name, kept := free_name(self.path / f"{name}.removed"))
+    def remove(self, name: str, rest: Path) -> None:
+        """Deletes what segcert wrote of a case, and moves anything else to `rest`."""
+        _retire(self.path / name, kept := free_name(rest))
         with suppress(OSError):
             kept.rmdir()
 

@@ -46,7 +46,6 @@ def read_sheet(
                 path=case.path if case else key.get(name, "source") or f"/{entry.file or name}",
                 patient_id=patient_id,
                 study_date=study_date,
-                sex=entry.header_sex,
                 age_years=case.person.age_years if isinstance(case, Case) else None,
             )
         )

@@ -9,12 +9,14 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass
 from datetime import date
 from pathlib import Path, PureWindowsPath
 
 from segcert.errors import InputError
 from segcert.flags import Flag
+from segcert.io.person import iso_date
 from segcert.io.tables import Row, Table, plain_name, read_table
 from segcert.io.typed_dates import DateColumn
 from segcert.study.patient_cells import (
@@ -45,6 +47,7 @@ _DATE_COLUMNS = [
     for event in _DATED_EVENTS
     for layout in ("{}date", "date{}", "dateof{}", "{}datetime", "{}datum", "{}on")
 ]
+_BIRTH_COLUMNS = ("birthdate", "dateofbirth", "dob", "PatientBirthDate", "birthday", "born")
 _MOST_NAMED = 50
 
 _Index = dict[str, list["KnownCase"]]
@@ -64,7 +67,6 @@ class KnownCase:
     path: str = ""
     patient_id: str | None = None
     study_date: str | None = None
-    sex: Sex | None = None
     age_years: float | None = None
 
 
@@ -114,6 +116,7 @@ def read_patients(path: Path, cases: Sequence[KnownCase], warn: Callable[[str], 
         if column is None:
             warn(f"{path}: has no column {name}, so whatever needs it is left empty.")
     dates, id_column = _date_column(table, warn), table.find("PatientID")
+    births = DateColumn(table, column) if (column := table.find(*_BIRTH_COLUMNS)) else None
 
     entries: dict[KnownCase, list[_Entry]] = defaultdict(list)
     unused = []
@@ -122,10 +125,12 @@ def read_patients(path: Path, cases: Sequence[KnownCase], warn: Callable[[str], 
         if not named:
             unused.append(str(row.line))
         for case in named:
-            years = read_age(row, age)
+            day, years = dates.read(row) if dates else None, read_age(row, age)
+            if years is None and births:
+                years = _years_since_birth(births, row, iso_date(case.study_date or "") or (day and day.isoformat()))
             child = any(known is not None and known < ADULT_YEARS for known in (years, case.age_years))
             patient = Patient(read_sex(row, sex), *read_size(row, height, weight, child=child), years)
-            entries[case].append(_Entry(row, patient, dates.read(row) if dates else None, names_case))
+            entries[case].append(_Entry(row, patient, day, names_case))
 
     chosen = {case: _choose(case, found) for case, found in entries.items()}
     if unused:
@@ -138,7 +143,7 @@ def read_patients(path: Path, cases: Sequence[KnownCase], warn: Callable[[str], 
             f"{_some(untimely)}. A row with no date serves a scan of any date."
         )
     return {
-        case.name: _checked(case, entry) if entry else Patient(flags=(_untimely(case, entries[case]),))
+        case.name: entry.patient if entry else Patient(flags=(_untimely(case, entries[case]),))
         for case, entry in chosen.items()
     }
 
@@ -147,8 +152,19 @@ def _date_column(table: Table, warn: Callable[[str], None]) -> DateColumn | None
     if column := table.find(*_DATE_COLUMNS):
         return DateColumn(table, column)
     for other in table.columns:
-        if re.search("date(?!.*birth)", plain_name(other).removeprefix("birthdate")):
+        holds_dates = any(re.match(r"\d{1,4}([-/.])\d\d?\1\d{2,4}\b", row.text(other)) for row in table.rows[:20])
+        is_of_birth = "birth" in plain_name(other) or other == table.find(*_BIRTH_COLUMNS)
+        if ("date" in plain_name(other) or holds_dates) and not is_of_birth:
             warn(f"{table.path}: {other!r} is not taken as the day of weighing. If it is, name it date.")
+    return None
+
+
+def _years_since_birth(births: DateColumn, row: Row, scanned: str | None) -> float | None:
+    """A birth date that is masked or unclear tells no age, and is never shown in an error."""
+    with suppress(InputError):
+        if scanned and (born := births.read(row)):
+            day = date.fromisoformat(scanned)
+            return day.year - born.year - ((day.month, day.day) < (born.month, born.day))
     return None
 
 
@@ -235,17 +251,6 @@ def _choose(case: KnownCase, entries: Sequence[_Entry]) -> _Entry | None:
                 "Keep one row, or tell them apart by a column case or date."
             )
     return ranked[min(ranked)] if ranked else None
-
-
-def _checked(case: KnownCase, entry: _Entry) -> Patient:
-    patient = entry.patient
-    if not (patient.sex and case.sex) or patient.sex == case.sex:
-        return patient
-    message = (
-        f"Line {entry.row.line} of the patients table says {patient.sex}, and the scan's header "
-        f"{case.sex}. The row may be another patient's."
-    )
-    return replace(patient, flags=(Flag("sex_differs", message),))
 
 
 def _untimely(case: KnownCase, entries: Sequence[_Entry]) -> Flag:

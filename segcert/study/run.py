@@ -76,7 +76,7 @@ def run_cases(inputs: Sequence[Path], out: Path, options: RunOptions, listener: 
             _take_rules(work, rules)
 
         for name in removed:
-            output.remove(name)
+            work.remove(name)
         work.begin()
         try:
             faults = reviewing.take_around_the_work()
@@ -113,6 +113,10 @@ def _enrol(work: Work, rules: Rules) -> list[str]:
     for member in members:
         if member.known_as and member.is_new_scan and not _is_only_a_failure(out / member.known_as):
             work.warn(f"{member.name}: its files now hold another scan, whose result replaces the earlier one.")
+    called = {member.name: member.case.name for member in members}
+    for name, other in called.items():
+        if other != name and called.get(other, other) != other:
+            work.warn(f"{name}: its file is now named like the case {other}. Cases keep their names: check `patients`.")
     if any(member.known_as is None for member in members):
         for name in set(displaced) - set(removed):
             work.warn(
@@ -203,6 +207,6 @@ def _refuse_new_work(work: Work, reviewing: Reviewing, outdated: str) -> None:
     needing = reviewing.needing_work() | {one.name for one in work.members if not work.is_as_begun(one)}
     if needing or work.options.pseudonyms:
         raise InputError(
-            f"{work.output.path}: {len(needing) or 'its'} case(s) need segmenting, but since the folder was begun {outdated}. "
-            "Give `upgrade` to redo the whole folder, keeping its marks, or choose another `out`."
+            f"{work.output.path}: {len(needing) or 'its'} case(s) need segmenting, but since the folder was begun "
+            f"{outdated}. Give `upgrade` to redo the whole folder, keeping its marks, or choose another `out`."
         )

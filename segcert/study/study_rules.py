@@ -49,7 +49,8 @@ def check_all_given(
     if old != rules and (isinstance(options, ModelOptions) or old.calibration != rules.calibration):
         results = ((name, find_result(out / name)) for name in register.cases if name not in given)
         missing = [
-            name
+            # Format version 1 could name a case after its patient.
+            name if result.format_version == FORMAT_VERSION or len(name) <= 4 else f"{name[:2]}...{name[-2:]}"
             for name, result in results
             if result
             and (result.format_version < FORMAT_VERSION or result.status != "failed")
@@ -58,8 +59,8 @@ def check_all_given(
         if missing:
             raise InputError(
                 f"{out}: one table never mixes models, calibrations or measuring rules, and {len(missing)} of its "
-                "cases are not among the inputs. Give all the scans with `upgrade`, `remove` those that are gone, or "
-                "choose another `out`."
+                f"cases are not among the inputs ({', '.join(missing[:10])}). Give all the scans with `upgrade`, "
+                "`remove` those that are gone, or choose another `out`."
             )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from segcert.calibration.oddities import tissue_trust
 from segcert.io.tables import write_csv, write_xlsx
 from segcert.report.page import write_report
-from segcert.result import Result, Tissue, find_result, write_record
+from segcert.result import RESULT_FILE, Result, Tissue, find_result, write_record
 from segcert.study.annotated import annotate
 from segcert.study.cohort_norms import COHORT_FILE, Cohort
 from segcert.study.folder import OutputFolder
@@ -93,7 +93,13 @@ def write_tables(output: OutputFolder, register: Register, extras: Collection[st
 def folder_results(output: OutputFolder, register: Register, cohort: Cohort | None = None) -> Iterator[Result]:
     cohort = cohort or Cohort.stored(output.path)
     for name in sorted(register.cases):
-        if result := find_result(output.path / name):
+        result = find_result(output.path / name)
+        if result is None and (output.path / name / RESULT_FILE).exists():
+            error = f"Its {RESULT_FILE} is damaged. Run its scan again."
+            result = Result.model_validate(
+                {"command": register.command, "case": name, "status": "failed", "error": error}
+            )
+        if result:
             yield annotate(result, output.path / name, register, cohort)
 
 

@@ -6,7 +6,7 @@ import json
 import logging
 import shutil
 from collections.abc import Generator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -113,6 +113,7 @@ class Work:
         if outcome.was_unusable:
             self.unusable.add(name)
         if outcome.folder:
+            self._remove_dicom(name)
             for file in filter(
                 Path.exists, (outcome.folder / one for one in _DICOM_FILES.values() if member.is_private)
             ):
@@ -166,6 +167,20 @@ class Work:
 
     def _dicom_folder(self, name: str) -> Path:
         return beside(self.output.path, "dicom") / name
+
+    def _remove_dicom(self, name: str) -> None:
+        for file in _DICOM_FILES.values():
+            (self._dicom_folder(name) / file).unlink(missing_ok=True)
+        with suppress(OSError):
+            self._dicom_folder(name).rmdir()
+
+    def remove(self, name: str) -> None:
+        """Deletes what segcert wrote of a case. Anything else, such as marks, stays in `<name>.removed`."""
+        out, kept = self.output.path, f"{name}.removed"
+        # Its name could be a patient's, which the folder must not keep.
+        has_key = any(member.is_private for member in self.members)
+        self.output.remove(name, beside(out, kept) if has_key else out / kept)
+        self._remove_dicom(name)
 
     def _job(self, member: Enrolled) -> Job:
         folder = self.output.path.resolve() / member.name

@@ -94,7 +94,7 @@ def test_a_mask_is_never_put_on_another_scan(finished, tmp_path):
     infer(scans, "-o", out, "--labels", tmp_path / "p0.nii.gz")
     (write_slices(tmp_path / "other", 1, first_seed=5) / "p0.dcm").replace(scans / "p0.dcm")
     infer(scans, "-o", out, "--labels", tmp_path / "p0.nii.gz")
-    assert {name: row["corrected"] for name, row in table(out).items()} == {"p0": "yes", "p0-scans": "no", "p1": "no"}
+    assert [row["corrected"] for row in table(out).values()] == ["yes", "no", "no"]
 
 
 def test_a_mask_holds_its_slice_when_z_is_no_longer_given(tmp_path):

@@ -67,7 +67,7 @@ def test_another_scan_in_the_place_of_a_reviewed_one_is_another_case(marked, cap
 def test_a_file_that_was_damaged_for_a_while_leaves_no_case_behind(marked):
     scans, out = marked
     (scans / "a" / "ct.nii").write_text("damaged")
-    assert infer(scans, "-o", out) == 1
+    assert infer(scans, "-o", out) == 2
     assert infer(write(scans / "a" / "ct.nii", 0), "-o", out) == 0
     assert marks(out) == {"ct": ("rejected", "arm", "5.0")}
 
@@ -114,3 +114,12 @@ def test_a_folder_that_lost_its_hidden_files_still_knows_its_scans(marked):
     before = stamps(out)
     infer(scans, "-o", out)
     assert (marks(out), stamps(out)) == ({"ct": ("rejected", "arm", "5.0")}, before)
+
+
+def test_files_whose_names_were_swapped_keep_their_cases_and_say_so(tmp_path, capsys):
+    first, second = (write(tmp_path / "scans" / f"p{seed}.nii", seed) for seed in (0, 1))
+    infer(tmp_path / "scans", "-o", tmp_path / "out")
+    before = table(tmp_path / "out")
+    write(first, 1), write(second, 0)
+    infer(tmp_path / "scans", "-o", tmp_path / "out")
+    assert table(tmp_path / "out") == before and "p0: its file is now named like the case p1" in capsys.readouterr().err

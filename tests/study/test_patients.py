@@ -6,7 +6,7 @@ from segcert.study.patients import KnownCase, Patient, read_patients
 CASES = [
     KnownCase(name="p1", path="/data/x/p1.dcm", patient_id="007", study_date="2024-03-15"),
     KnownCase(name="p10", path="/data/x/p10.dcm", patient_id="007", study_date="2024-09-04"),
-    KnownCase(name="img-x", path="/data/x/img.dcm", patient_id="8", sex="female"),
+    KnownCase(name="img-x", path="/data/x/img.dcm", patient_id="8"),
     KnownCase(name="img-y", path="/data/y/img.dcm"),
     KnownCase(name="c-51f2", original_name="Doe_Jane"),
 ]
@@ -124,10 +124,13 @@ def test_the_dates_of_other_events_choose_no_scan(tmp_path):
     assert "'Surgery date' is not taken" in warnings and "irth" not in warnings
 
 
-def test_a_sex_that_contradicts_the_header_is_serious(tmp_path):
-    (flag,) = read(tmp_path, "case,sex\nimg-x,M\n")[0]["img-x"].flags
-    assert (flag.code, flag.serious) == ("sex_differs", True)
-    assert read(tmp_path, "case,sex\nimg-x,F\n")[0]["img-x"].flags == ()
+def test_dates_under_an_unknown_name_are_pointed_out(tmp_path):
+    assert "'timepoint' is not taken" in read(tmp_path, "case,timepoint,weight\np1,2024-03-01,80\n")[1]
+
+
+@pytest.mark.parametrize(("born", "years"), [("2006-03-16", 17), ("15.03.2006", 18), ("xx.xx.2006", None)])
+def test_a_birth_date_gives_the_age_at_the_scan(tmp_path, born, years):
+    assert read(tmp_path, f"case,DOB,sex\np1,{born},F\n")[0]["p1"].age_years == years
 
 
 @pytest.mark.parametrize("name", ["c-51f2", "Doe_Jane"])

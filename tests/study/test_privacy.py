@@ -192,3 +192,24 @@ def test_hiding_more_needs_every_scan_and_days_outlive_the_key(tmp_path):
     (tmp_path / "k.csv").unlink()
     infer(later, "-o", out)
     assert sorted(row["day"] for row in table(out).values()) == ["0", "100"]
+
+
+def test_a_sex_that_contradicts_the_header_withholds_verdicts_even_from_an_accepted_case(tmp_path):
+    write_patient(tmp_path / "scan", PatientSex="F")
+    (tmp_path / "review.csv").write_text("case,decision\nscan,accepted\n")
+    for sex, is_judged in (("M", False), ("F", True)):
+        (tmp_path / "patients.csv").write_text(f"case,height,weight,sex\nscan,170,70,{sex}\n")
+        tables = ("--patients", tmp_path / "patients.csv", "--review", tmp_path / "review.csv")
+        infer(tmp_path / "scan", "-o", tmp_path / "out", "--z", "0", *tables)
+        row = table(tmp_path / "out")["scan"]
+        assert (bool(row["sarcopenia"]), "sex_differs" not in row["flags"]) == (is_judged, is_judged)
+
+
+def test_dicom_outputs_beside_the_key_are_never_of_an_earlier_result(tmp_path):
+    write_patient(tmp_path / "scan")
+    write_patient(tmp_path / "other", 1, date="20200612")
+    infer(tmp_path / "scan", "-o", tmp_path / "out", "--dicom-seg", "--dicom-overlay")
+    infer(tmp_path / "scan", "-o", tmp_path / "out", "--dicom-seg", "--z", "5")
+    assert [path.name for path in (tmp_path / "out.dicom" / "scan").iterdir()] == ["segmentation.dcm"]
+    infer(tmp_path / "other", "-o", tmp_path / "out", "--remove", "scan")
+    assert not (tmp_path / "out.dicom" / "scan").exists()

@@ -149,3 +149,11 @@ def test_a_case_that_hangs_is_stopped(finished, capsys):
     shutil.rmtree(out / "p1")
     assert infer(scans, "-o", out, "--timeout", "0.05") == 1
     assert "raise --timeout" in table(out)["p1"]["error"] and table(out)["p0"]["status"] == "ok"
+
+
+def test_a_case_whose_record_is_damaged_stays_in_the_table_as_failed(finished):
+    scans, out = finished
+    (out / "p1" / "result.json").write_text("{")
+    infer(scans / "p0.dcm", "-o", out)
+    assert "damaged" in table(out)["p1"]["error"]
+    assert infer(scans, "-o", out) == 0 and table(out)["p1"]["status"] == "ok"
