@@ -12,6 +12,7 @@ series:                 # a number, UID or description
 # Model
 model:                  # a MONAI bundle's or nnU-Net model's folder, or an ONNX file
 trust_model: false
+calibration:            # a file from `segcert calibrate`; the model's own, if it has one
 device: auto
 tta: false
 

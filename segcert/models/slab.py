@@ -57,9 +57,20 @@ class Slab:
     def __getitem__(self, part: slice) -> Slab:
         return _combine(lambda arrays: arrays[0][..., part, :, :], [self])
 
-    @staticmethod
-    def join(slabs: Sequence[Slab]) -> Slab:
-        return _combine(lambda arrays: np.concatenate(arrays, axis=-3), slabs) if len(slabs) > 1 else slabs[0]
+    def blank(self, slices: int) -> Slab:
+        """Room for `slices` slices like these. It takes up memory only as `put` fills it."""
+        return _combine(lambda one: np.empty((*one[0].shape[:-3], slices, *one[0].shape[-2:]), one[0].dtype), [self])
+
+    def put(self, start: int, other: Slab) -> Slab:
+        """Overwrites the slices from `start` on, and gives the same arrays with the flags of both."""
+
+        def write(pair: Sequence[np.ndarray]) -> np.ndarray:
+            # A DICOM series can turn from int16 to float32 partway.
+            whole = pair[0].astype(np.result_type(*pair), copy=False)
+            whole[..., start : start + len(other), :, :] = pair[1]
+            return whole
+
+        return _combine(write, [self, other])
 
 
 def _combine(merge: Callable[[Sequence[np.ndarray]], np.ndarray], slabs: Sequence[Slab]) -> Slab:

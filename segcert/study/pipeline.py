@@ -39,6 +39,7 @@ def run_pipeline(job: Job, folder: Path) -> Result:
                     part = part.corrected(corrected[[index - selection.indices.start for index in part.indices]])
                 files.append(run, part)
                 task.add(part)
+                del part  # It is a view of many more slices.
         files.draw(task, threshold)
         findings = task.findings()
 

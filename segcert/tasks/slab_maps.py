@@ -48,18 +48,25 @@ class Mapper:
 
     def __call__(self, slabs: Iterable[Slab], run: Run) -> Iterator[MappedSlab]:
         """Slices wait until those within reach of them have come, so memory does not grow with the run's length."""
-        held: list[Slab] = []
+        room: Slab | None = None
         first = done = stop = run.indices.start
         for slab in slabs:
-            held.append(slab)
+            if room is None or len(room) < stop - first + len(slab):
+                size = max(_SLICES_AT_ONCE + 2 * BORDER_REACH_SLICES, stop - first) + len(slab)
+                size = min(size, run.indices.stop - first)
+                room = slab.blank(size) if room is None else room.blank(size).put(0, room[: stop - first])
+            room = room.put(stop - first, slab)
             stop += len(slab)
             ready = stop if stop == run.indices.stop else stop - BORDER_REACH_SLICES
             if ready == run.indices.stop or ready - done >= _SLICES_AT_ONCE:
-                window, held = Slab.join(held), []
-                maps = self._maps(window, voxel_size_mm(run.grid))
-                yield MappedSlab(range(first, stop), window, maps)[done - first : ready - first]
-                kept = max(ready - BORDER_REACH_SLICES, first)
-                held, first, done = [window[kept - first :]], kept, ready
+                window = room[: stop - first]
+                mapped = MappedSlab(range(first, stop), window, self._maps(window, voxel_size_mm(run.grid)))
+                yield mapped[done - first : ready - first]
+                del mapped
+                if stop < run.indices.stop:
+                    kept = max(ready - BORDER_REACH_SLICES, first)
+                    room, first, done = room.blank(size).put(0, window[kept - first :]), kept, ready
+                del window
 
     def _maps(self, slab: Slab, spacing_mm: Sequence[float]) -> dict[str, np.ndarray]:
         summary = slab.summary

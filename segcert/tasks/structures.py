@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -70,7 +71,7 @@ class StructuresTask:
                 self._digest.update(maps[name][place].tobytes())
             self._labels_digest.update(maps["labels"][place].tobytes())
             if (merit := self._merit(index, maps["labels"][place])) > self._best:
-                self._best, self.shown = merit, part[place : place + 1]
+                self._best, self.shown = merit, copy.deepcopy(part[place : place + 1])
         self.watch(part)
 
     def _merit(self, index: int, labels: np.ndarray) -> tuple[int, float]:
