@@ -31,7 +31,7 @@ def train(
     batch_size: Annotated[int, Option(help="Slices in each step.")] = 4,
     learning_rate: Annotated[float, Option(help="The peak learning rate on the slices.")] = 1e-3,
     phantom_share: Annotated[float, Option(help="The share of phantoms among the slices.")] = 0.0,
-    validation: Annotated[float, Option(help="The share of patients left out to measure Dice.")] = 0.2,
+    validation: Annotated[float, Option(help="The share of patients left out to measure Dice and calibrate.")] = 0.2,
     seed: Annotated[int, Option(help="Decides the split and every random choice.")] = 0,
     device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
     workers: Annotated[int, Option(min=0, help="Processes that prepare samples; worth having with a GPU.")] = 0,
@@ -51,6 +51,8 @@ def train(
 
         outcome = segcert.train(**options, progress=show if console.is_terminal else None)
     _print_dice(outcome)
+    if outcome.calibration_patients:
+        typer.echo(f"Its ranges and estimated Dice are calibrated on {outcome.calibration_patients} left-out patients.")
     typer.echo(f"Wrote {out}. Use it with: segcert infer INPUT -o OUT --model {out}")
 
 

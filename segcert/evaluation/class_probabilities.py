@@ -29,11 +29,10 @@ class ProbabilityScores:
     bounded: int = 0
 
     @classmethod
-    def of(cls, own: np.ndarray, others: np.ndarray, is_class: np.ndarray, bounded: int = 0) -> ProbabilityScores:
+    def of(cls, own: np.ndarray, others: np.ndarray, is_class: np.ndarray) -> ProbabilityScores:
         """`others` is 1 - `own`, given apart since that difference rounds to 0 for an over-confident model."""
         right, wrong = (np.where(is_class, *pair).astype(np.float64) for pair in ((own, others), (others, own)))
-        bins = binned(own, is_class)
-        return cls(bins, float(-np.log(right.clip(_LEAST_PROBABILITY, 1)).sum()), float(wrong @ wrong), bounded)
+        return cls(binned(own, is_class), float(-np.log(right.clip(_LEAST_PROBABILITY, 1)).sum()), float(wrong @ wrong))
 
     def __add__(self, other: ProbabilityScores) -> ProbabilityScores:
         return ProbabilityScores(*(value + getattr(other, name) for name, value in vars(self).items()))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import numpy as np
 from scipy import ndimage, special
@@ -11,6 +12,7 @@ from segcert.calibration.temperature import NEAR_VOXELS
 from segcert.evaluation.class_probabilities import ProbabilityScores
 from segcert.evaluation.error_detection import Leaders
 from segcert.evaluation.mask_pair import MaskPair
+from segcert.evaluation.scores import binned
 
 # From the (slice, row, column) indices of some voxels to their (1, class, voxel) logits.
 LogitsAt = Callable[[tuple[np.ndarray, ...]], np.ndarray]
@@ -78,16 +80,24 @@ class StoredProbabilities:
         rest = leaders.lacking - (known - 1) * leaders.second
         high = np.minimum(rest + leaders.rounding, leaders.second)
         low = np.clip(rest - leaders.rounding - (leaders.classes - known - 1) * leaders.second, 0, high)
-        is_open = ~wins & np.where(is_class, high > 1.01 * low, high - low > _NEGLIGIBLE)
-        own = np.where(wins, leaders.top, np.where(is_class, high, low))
+        matters = np.where(is_class, high > 1.01 * low, high - low > _NEGLIGIBLE)
+        own = np.where(wins, leaders.top, high)
+        is_known = wins.copy()
         if self._rival is not None:
             is_second = ~wins & (self._rival[box][region] == label)
-            own[is_second], is_open[is_second] = leaders.second[is_second], False
+            own[is_second], is_known[is_second] = leaders.second[is_second], True
         others = np.where(wins, leaders.lacking, 1 - own)
         if self._places is not None:
             places = self._places[box][region]
             is_read = places >= 0
             values = self._read_values[:, places[is_read]]
             own[is_read], others[is_read] = values[label], np.delete(values, label, axis=0).sum(0)
-            is_open[is_read] = False
-        return ProbabilityScores.of(own, others, is_class, int(is_open.sum()))
+            is_known |= is_read
+        least = ~is_known & ~is_class
+        best = ProbabilityScores.of(np.where(least, low, own), np.where(least, 1 - low, others), is_class)
+        # The reference must not choose a voxel's bin. The entropy says how many classes share the rest.
+        spread = leaders.entropy - special.entr(leaders.top) - (known - 1) * special.entr(leaders.second)
+        typical = np.exp(-spread.clip(min=0) / rest.clip(min=_NEGLIGIBLE**2)).clip(low, high)
+        return replace(
+            best, bins=binned(np.where(is_known, own, typical), is_class), bounded=np.count_nonzero(matters & ~is_known)
+        )

@@ -20,8 +20,9 @@ LESION_COLUMNS = [
     *("x_mm", "y_mm", "z_mm", "i", "j", "k", "at_edge"),
 ]
 _FLAGGED_FROM = 0.35
-# Beside an organ, a patch that is smaller than this share of it is no missed piece of that organ.
-_LEAST_SHARE_OF_AN_ORGAN = 0.05
+# A patch under this share of a class adds nothing to an organ, or to a tissue that lies in many islands.
+_LEAST_SHARE = 0.02
+_FEW_PIECES = 5
 _LESION_NAMES = re.compile(
     r"lesion|tumou?r|nodul|metasta|cancer|carcinom|polyp|plaque|bleed|ha?emorrh|infarct|embol|aneurysm|calcifi"
     r"|(?<![a-z])(cyst|node|mass|met|stone|gtv|wmh)(e?s)?(?![a-z])",
@@ -59,11 +60,10 @@ def judge_lesions(result: Result, norms: Norms | None) -> None:
     if norms and result.image and norms.describes(result.image):
         habits = [norms.habits.get(name) for name in norms.present]
     for (name, tissue), habit in zip(result.tissues.items(), habits, strict=True):
-        is_lesion = bool(_LESION_NAMES.search(name) or (habit and not habit.steady))
-        if habit:
-            tissue.scattered = is_lesion or habit.pieces.middle > 1
-        else:  # An organ is in every case, and in one piece.
-            tissue.scattered = is_lesion or tissue.pieces != 1
+        is_named, varies = bool(_LESION_NAMES.search(name)), bool(habit and not habit.steady)
+        # An organ is in every case, and in one piece.
+        tissue.scattered = is_named or varies or (habit.pieces.middle > 1 if habit else tissue.pieces != 1)
+        is_lesion = is_named or (varies and sum(not one.near_miss for one in tissue.lesions) <= _FEW_PIECES)
         missed = [one for one in tissue.lesions if _may_be_missed(one, tissue, is_lesion=is_lesion)]
         if missed and "near_miss" not in tissue.flags:
             tissue.flags = [*tissue.flags, "near_miss"]
@@ -75,9 +75,8 @@ def judge_lesions(result: Result, norms: Norms | None) -> None:
 def _may_be_missed(piece: Lesion, tissue: Tissue, *, is_lesion: bool) -> bool:
     if not piece.near_miss or (piece.peak_probability or 0) < _FLAGGED_FROM:
         return False
-    smallest = tissue.lesions[tissue.pieces - 1].voxels if tissue.pieces else 0
     # An organ that the scan only just reaches is always unsure.
-    return is_lesion or (piece.voxels >= _LEAST_SHARE_OF_AN_ORGAN * smallest and not piece.at_edge)
+    return is_lesion or (piece.voxels >= _LEAST_SHARE * (tissue.voxels or 0) and not piece.at_edge)
 
 
 def _message(name: str, missed: Sequence[Lesion]) -> str:

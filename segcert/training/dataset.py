@@ -33,9 +33,12 @@ _GAS_HU = -250
 
 @dataclass(frozen=True)
 class Example:
+    """`is_checked` is false for a model's own labels that nobody has corrected or accepted."""
+
     name: str
     patient: str
     scan: LabelledSlice
+    is_checked: bool = True
 
 
 def load_examples(
@@ -61,9 +64,8 @@ def load_examples(
             own = pair.case.patient if pair.case else stack.info.patient_id
             patient = own if patient_of is None else _listed_patient(pair, patient_of)
             anonymous += not patient
-            examples += (
-                Example(pair.name, patient or f"case {pair.name}", scan) for scan in _read(pair, stack, scheme)
-            )
+            patient, is_checked = patient or f"case {pair.name}", not pair.case or pair.case.is_checked
+            examples += (Example(pair.name, patient, scan, is_checked) for scan in _read(pair, stack, scheme))
         except InputError as error:
             problems.append(str(error))
         if len(examples) > MAX_SLICES:

@@ -44,7 +44,7 @@ def train(
         model: the bundle to fine-tune. Default: the bundled model, or random weights with `from_scratch`.
         phantom_steps: steps on phantoms alone, before the `steps` on the slices.
         phantom_share: the share of phantoms among the slices.
-        validation: the share of patients who are left out, to measure Dice.
+        validation: the share of patients who are left out, to measure Dice and calibrate the ranges.
         workers: processes that prepare samples.
         progress: is told the stage, the steps done and in all, and the loss. Default: they are logged.
     """

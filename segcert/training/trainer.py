@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -13,23 +14,31 @@ import numpy as np
 import torch
 from filelock import FileLock, Timeout
 
+from segcert.calibration.calibrated import Calibration
+from segcert.calibration.size_ranges import cases_needed
 from segcert.certainty.dice import dice, overlap_sizes
 from segcert.errors import InputError
+from segcert.evaluation.calibrating import calibrate_predictions
 from segcert.io.volume import Grid, Volume
 from segcert.models.bundle import load_tissue_net
 from segcert.models.device import resolve_device
-from segcert.models.model_files import find_model, model_sha256
+from segcert.models.model_files import CALIBRATION_FILE, find_model, model_sha256
 from segcert.models.network import TissueNet
+from segcert.models.prediction import Prediction
 from segcert.models.segmenter import Segmenter
+from segcert.models.spec import ModelSpec
+from segcert.result import ModelRecord
 from segcert.tasks.body.tissues import TISSUE_NAMES
 from segcert.training.bundle_writer import write_bundle
 from segcert.training.dataset import Example, split_by_patient
+from segcert.training.labelled_slice import LabelledSlice
 from segcert.training.loop import Stage, run_stage
 from segcert.training.samples import Samples
 
 logger = logging.getLogger(__name__)
 
 _PHANTOM_LEARNING_RATE = 4e-3
+_COVERAGE, _MOST_CALIBRATED = 0.9, 200
 _RANGES = {
     "phantom_steps": (0, math.inf),
     "steps": (1, math.inf),
@@ -63,13 +72,17 @@ class Recipe:
 
 @dataclass(frozen=True)
 class TrainingResult:
-    """Median Dice by tissue, on left-out patients if there are any, and otherwise on the training slices."""
+    """Median Dice by tissue, on left-out patients if there are any, and otherwise on the training slices.
+
+    `calibration_patients` are those that the bundle's ranges come from; with 0 it gives none.
+    """
 
     training_patients: int
     training_slices: int
     left_out_patients: int
     dice_before: dict[str, float | None]
     dice_after: dict[str, float | None]
+    calibration_patients: int
 
 
 @dataclass(frozen=True)
@@ -112,7 +125,7 @@ class Trainer:
             find_model(self.start)
         resuming = (self.bundle / "checkpoints" / "run.json").exists()
         ours = ("models/model.pt", "models/model.safetensors", "configs/inference.json", "configs/metadata.json")
-        if not resuming and any((self.bundle / name).exists() for name in ours):
+        if not resuming and any((self.bundle / name).exists() for name in (*ours, CALIBRATION_FILE)):
             raise InputError(
                 f"{self.bundle}: already holds a model, which segcert will not replace. Choose another `out`."
             )
@@ -160,24 +173,61 @@ class Trainer:
                 run_stage(network, stage, partial(on_step, name))
         finally:
             torch.set_flush_denormal(False)
+        calibration = _calibrate(network, left_out, device)
         outcome = TrainingResult(
             training_patients=len({example.patient for example in training}),
             training_slices=len(training),
             left_out_patients=len({example.patient for example in left_out}),
             dice_before=before,
             dice_after=_median_dice(network, left_out or training, device),
+            calibration_patients=calibration.cases if calibration else 0,
         )
         record = {"started_from": self._start_sha256(), **asdict(recipe), **asdict(outcome)}
         write_bundle(self.bundle, network, record, start=self.start)
+        if calibration:
+            calibration.model = ModelRecord(name="trained with segcert", sha256=model_sha256(self.bundle))
+            calibration.write(self.bundle / CALIBRATION_FILE)
         return outcome
+
+
+def _calibrate(network: TissueNet, left_out: Sequence[Example], device: torch.device) -> Calibration | None:
+    """On one slice of each patient, since a patient's slices are too alike to count as cases of their own.
+
+    The temperature stays 1, as the network is trained for soft borders; and muscle and fat have checks of their own.
+    """
+    slices = defaultdict(list)
+    for example in left_out:
+        if example.is_checked:
+            slices[example.patient].append(example.scan)
+    rng, needed = np.random.default_rng(0), cases_needed(_COVERAGE)
+    scans = [own[rng.integers(len(own))] for own in slices.values()][:_MOST_CALIBRATED]
+    if len(scans) < needed:
+        logger.warning(
+            "The model gives no ranges: they need %d left-out patients whose labels a person drew or checked, and "
+            "there are %d. Add patients or raise `validation`, or run `segcert calibrate` on other scans later.",
+            needed,
+            len(scans),
+        )
+        return None
+    segmenter = Segmenter(network, spec=ModelSpec(class_names=TISSUE_NAMES), device=device)
+    predictions, labels = [_predict(segmenter, scan) for scan in scans], [scan.labels for scan in scans]
+    try:
+        return calibrate_predictions(predictions, labels, coverage=_COVERAGE, temperature=1, norms=False)
+    except InputError as error:  # The weights are worth keeping all the same.
+        logger.warning("The model gives no ranges: %s", error)
+        return None
+
+
+def _predict(segmenter: Segmenter, scan: LabelledSlice) -> Prediction:
+    grid = Grid.axial((1, *scan.hu.shape), (1, scan.pixel_mm, scan.pixel_mm))
+    return segmenter.predict(Volume(scan.hu[None], grid))
 
 
 def _median_dice(network: TissueNet, examples: Sequence[Example], device: torch.device) -> dict[str, float | None]:
     """Over the slices whose labels have the tissue."""
     segmenter, scores = Segmenter(network, device=device), []
     for scan in (example.scan for example in examples):
-        grid = Grid.axial((1, *scan.hu.shape), (1, scan.pixel_mm, scan.pixel_mm))
-        predicted = segmenter.predict(Volume(scan.hu[None], grid)).labels[0]
+        predicted = _predict(segmenter, scan).labels[0]
         shared, labelled, found = overlap_sizes(scan.labels, predicted, len(TISSUE_NAMES))
         scores.append(np.where(labelled > 0, dice(shared, labelled, found), np.nan))
     medians = np.ma.median(np.ma.masked_invalid(scores), axis=0).round(4).tolist()

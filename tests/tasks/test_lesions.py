@@ -87,6 +87,21 @@ def test_a_small_patch_beside_a_large_piece_counts_only_for_a_lesion(tmp_path, n
     assert len(rows) == 2 * is_flagged
 
 
+def test_one_more_island_of_a_tissue_in_many_is_listed_but_not_flagged(tmp_path):
+    islands = [ball((x, y, z), 2.6) for x in (6, 20) for y in (7, 22) for z in range(6, 55, 8)]
+    fat = np.maximum.reduce([*islands, 0.5 * ball((14, 15, 64), 1.8)])
+    results, rows = run(tmp_path, {"a": np.stack([1 - fat, fat], axis=-1)})
+    assert [row["kind"] for row in rows] == ["near_miss"] + ["found"] * 28
+    assert not results["a"].has_flag("near_miss")
+
+
+def test_the_cohort_shows_which_unnamed_class_is_a_lesion(tmp_path):
+    lesions = [ball((14, 15, 12 + 5 * n), 2 + 1.4 * n) for n in range(7)]
+    lesions[-1] = np.maximum(lesions[-1], 0.5 * ball((14, 15, 8), 2))
+    results, _ = run(tmp_path, {f"c{n}": np.stack([1 - one, one], axis=-1) for n, one in enumerate(lesions)})
+    assert [name for name, result in results.items() if result.has_flag("near_miss")] == ["c6"]
+
+
 def test_each_overlapping_channel_has_its_own(tmp_path):
     channels = np.stack([ball((14, 15, 30), 10), 0.45 * ball((14, 15, 30), 4)], axis=-1)
     results, rows = run(tmp_path, {"a": channels}, overlapping=True)

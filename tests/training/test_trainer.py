@@ -6,13 +6,15 @@ import pytest
 import torch
 import yaml
 
+import segcert
 from segcert import InputError, Segmenter
 from segcert.cli import main
 from segcert.models.model_files import BUNDLED_MODEL
+from segcert.models.network import TissueNet
 from segcert.training import loop
 from segcert.training.dataset import load_examples
-from segcert.training.trainer import Recipe, Trainer
-from tests.training.helpers import write_pairs
+from segcert.training.trainer import Recipe, Trainer, _calibrate
+from tests.training.helpers import labelled_scan, write_pairs
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +31,9 @@ def test_the_command_fine_tunes_and_writes_a_bundle_that_needs_no_trust(data, tm
     command = ["train", data, "-o", tmp_path / "bundle", "--config", tmp_path / "options.yaml"]
     assert main(command) == 0
     assert tmp_path.parent.name not in (tmp_path / "bundle" / "configs" / "metadata.json").read_text()
-    lines = capsys.readouterr().out.splitlines()
+    said = capsys.readouterr()
+    lines = said.out.splitlines()
+    assert "need 9 left-out patients" in " ".join(said.err.split())
     assert "Median Dice on 1 left-out patients:" in lines
     assert [float(line.split()[1]) > 0.85 for line in lines if line.startswith(("before", "after"))] == [True, True]
     assert Segmenter(tmp_path / "bundle").class_names[1] == "muscle"
@@ -37,6 +41,18 @@ def test_the_command_fine_tunes_and_writes_a_bundle_that_needs_no_trust(data, tm
     assert sorted(path.name for path in (tmp_path / "bundle").iterdir()) == ["LICENSE", "configs", "models"]
     assert main(command) == 2
     assert "will not replace" in capsys.readouterr().err
+
+
+def test_the_bundle_is_calibrated_on_one_checked_slice_of_each_left_out_patient(data, tmp_path):
+    first, second = load_examples(data, "segcert")
+    examples = [replace(one, patient=str(n)) for n in range(10) for one in (first, second)]
+    trainer = Trainer(tmp_path / "bundle", Recipe(steps=1, batch_size=1, validation=0.9), device="cpu")
+    assert trainer.train(examples, lambda *_: None).calibration_patients == 9
+    scan, _ = labelled_scan(0)
+    muscle = segcert.measure(Segmenter(tmp_path / "bundle").predict(scan))["muscle"]
+    assert muscle.area_low_cm2 <= muscle.area_cm2 <= muscle.area_high_cm2 < 1.3 * muscle.area_low_cm2
+    unchecked = [replace(one, is_checked=False) for one in examples]
+    assert _calibrate(TissueNet(), unchecked, torch.device("cpu")) is None
 
 
 def test_the_scheme_is_never_guessed(data, tmp_path, capsys):
