@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -41,7 +41,7 @@ def write_scores(evaluation: Evaluation, method: Mapping[str, Any], folder: Path
     }
     text = json.dumps(_plain(summary), indent=1, allow_nan=False)
     (folder / "summary.json").write_text(text + "\n", encoding="utf-8")
-    tables = {
+    tables: dict[str, Sequence[Mapping[str, Any]]] = {
         "scores_by_class": [_class_row(*item) for item in evaluation.classes.items()],
         "scores_by_case": [_case_row(*item) for item in cases.items()],
         "scores_by_case_and_class": [
