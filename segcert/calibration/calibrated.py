@@ -79,8 +79,8 @@ class Calibration(Record):
 
     @model_validator(mode="after")
     def _has_every_class(self) -> Calibration:
-        lists = [self.classes, *([self.norms.present] if self.norms else [])]
-        if any(list(names) != self.class_names[1:] for names in lists):
+        lists = [list(self.classes), *([list(self.norms.present)] if self.norms else [])]
+        if any(names != self.class_names[1:] for names in lists):
             raise ValueError("its lists of classes differ")
         return self
 

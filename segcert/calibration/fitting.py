@@ -46,7 +46,7 @@ def fit_classes(
     reference, counted, overlap = np.transpose(
         [(case.reference, case.counted_reference, case.dice) for case in cases], (1, 2, 0)
     )
-    classes = [ClassCalibration(cases=np.count_nonzero(voxels)) for voxels in sums.labelled]
+    classes = [ClassCalibration(cases=int(np.count_nonzero(voxels))) for voxels in sums.labelled]
     drawn = [label for label in range(1, len(classes)) if reference[label].any()]
     whole = [Sizes(sums.labelled[label], sums.doubt[label], reference[label]) for label in drawn]
     for label, size in zip(drawn, fit_ranges(whole, coverage), strict=True):

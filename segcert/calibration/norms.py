@@ -144,7 +144,7 @@ def fit_norms(
     if truth:
         there, is_good = truth[0], truth[1] >= _SOUND_DICE
         sound = found & (is_good | (is_good.sum(0) < 0.75 * found.sum(0)))  # A hard class is poor by habit.
-    known = np.flatnonzero(sound.sum(0) >= FEWEST_CASES - 1)
+    known = np.flatnonzero(sound.sum(0) >= FEWEST_CASES - 1).tolist()
     centres = np.where(sound[..., None], [case.centre_mm for case in cases], np.nan)[:, known]
     relative = bool(np.median(sound[:, known].sum(1)) >= 2)
     usual, shifts = _aligned(centres, relative)
@@ -220,7 +220,7 @@ def _habit(cases: Sequence[Observed], label: int, centre: np.ndarray, moves: np.
         log_size=log_size,
         pieces=Usual(middle=np.median(pieces), spread=strays.mean() + _LEAST_PIECES_SPREAD * np.median(pieces)),
         centre_mm=centre.tolist(),
-        centre_spread_mm=tuple(spreads),
+        centre_spread_mm=(spreads[0], spreads[1], spreads[2]),
         radius_mm=radius,
         dice=None if np.isnan(dice).any() else _usual(dice, *_DICE_SPREADS),
     )

@@ -67,7 +67,7 @@ def pick_voxels(foreground: np.ndarray, num_classes: int) -> Picks:
     rng, wanted = np.random.default_rng(0), min(_SAMPLED_VALUES // num_classes, _MOST_SAMPLED)
     parts, weights = [], []
     for region, count in ((near, wanted), (~near, wanted // 2)):
-        share, start = min(count / max(np.count_nonzero(region), 1), 1), 0
+        share, start = min(count / max(int(np.count_nonzero(region)), 1), 1), 0
         for plane in region:
             inside = np.flatnonzero(plane)
             parts.append(start + rng.choice(inside, rng.binomial(len(inside), share), replace=False))

@@ -59,12 +59,12 @@ class Calibrator:
     numbering: Callable[[Sequence[str]], NumberingCheck] | None = None
     progress: Callable[[int, int], None] | None = None
     problems: dict[str, str] = field(default_factory=dict)
+    _kind: Any = field(default=None, init=False)
 
     def fit(self) -> Calibration:
         self._check()
         sampled = list(self.cases)[:: math.ceil(len(self.cases) / _CASES_FOR_TEMPERATURE)]
         self._done, self._steps = 0, len(sampled) + len(self.cases)
-        self._kind: Any = None
         samples = [one for some in self._each(sampled, lambda _, case: case.samples()) for one in some]
         self._check()
         temperature, reliability = self._temperature(samples)
@@ -79,7 +79,7 @@ class Calibrator:
             notes = [flag.message for flag in flags if flag.serious]
             for note in filter(None, [*notes, check and check.add(case.reference, labels)]):
                 noted.setdefault(note, []).append(name)
-            digests.append(hashlib.sha256(np.ascontiguousarray(case.reference)).digest())
+            digests.append(hashlib.sha256(np.ascontiguousarray(case.reference).data).digest())
             return scored
 
         scored = list(self._each(list(self.cases), score))
