@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from jinja2 import Environment, PackageLoader
+from jinja2 import Environment, PackageLoader, Template
 
 from segcert import __version__
 from segcert.calibration.oddities import tissue_trust
@@ -40,9 +41,7 @@ def write_report(out: Path, results: Iterable[Result]) -> Path:
                 tissues.setdefault(name, {"name": name, "title": printed_name(name), "colour": colours.get(name, "")})
     cases.sort(key=_trust)
 
-    environment = Environment(loader=PackageLoader("segcert.report"), autoescape=True)
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    page = environment.get_template("page.html").render(
+    page = _template().render(
         study={"cases": cases, "tissues": list(tissues.values()), "command": command},
         version=__version__,
         border_colour=BORDER_COLOUR,
@@ -52,6 +51,13 @@ def write_report(out: Path, results: Iterable[Result]) -> Path:
     with replacing(path) as draft:
         draft.write_text(page, encoding="utf-8")
     return path
+
+
+@cache
+def _template() -> Template:
+    environment = Environment(loader=PackageLoader("segcert.report"), autoescape=True)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    return environment.get_template("page.html")
 
 
 def _trust(case: Mapping[str, Any]) -> tuple[int, float, str]:
