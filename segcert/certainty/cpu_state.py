@@ -96,10 +96,11 @@ def finish(state: State, classes: int, logits: bool) -> tuple[list[Value], Value
     else:
         ordinary = empty | ((total > SMALLEST_TOTAL) & (total < LARGEST_TOTAL))
         entropy = (_log(total) - weighted / total) * _LOG_UNIT
-    mcc = larger(top.like(1.0) - total * second / (top * top * classes), 0.0)
+    doubt = total * second / (top * top * classes)
+    mcc = larger(top.like(1.0) - doubt, 0.0)
     # Rounding swamps a tiny entropy, and with it the order of sure voxels. The runner-up's term, p (1 - ln p), keeps
     # that order, and no other class's term is larger. The float's bits alone are logarithm enough for this.
-    share = second if logits else second / total
+    share = smaller(doubt * float(classes), 1.0)  # p2 / p1², which spares a division.
     term = share * ((share.bits - 0x3F800000).cast("sitofp", FLOATS) * -_LOG_UNIT + 1.0)
     entropy = where(entropy < _ENTROPY_NOISE, term, smaller(entropy, term * float(classes - 1)))
     entropy = where(second > 0.0, smaller(entropy, math.log(classes)), 0.0)

@@ -116,6 +116,8 @@ def _print_classes(evaluation: Evaluation) -> None:
         _print_row(name, *(">=" * (title in bounds) + _figure(value, ".3f") for title, value in columns.items()))
     if (more := len(evaluation.classes) - _MOST_CLASSES) > 0:
         typer.echo(f"... and {more} more, in scores_by_class.csv")
+    if any(one.probabilities and one.probabilities.bounded for one in evaluation.classes.values()):
+        typer.echo(">= marks a lower bound, since the maps keep only each voxel's two likeliest classes.")
 
 
 def _print_measures(evaluation: Evaluation) -> None:

@@ -66,7 +66,9 @@ def write_scores(evaluation: Evaluation, method: Mapping[str, Any], folder: Path
     }
     for name, rows in tables.items():
         if rows:
-            write_csv(folder / f"{name}.csv", map(_plain, rows), list(max(rows, key=len)))
+            write_csv(
+                folder / f"{name}.csv", map(_plain, rows), list(dict.fromkeys(name for row in rows for name in row))
+            )
 
 
 def _class_row(name: str, scores: ClassScores) -> dict[str, Any]:

@@ -99,5 +99,5 @@ class StoredProbabilities:
         spread = leaders.entropy - special.entr(leaders.top) - (known - 1) * special.entr(leaders.second)
         typical = np.exp(-spread.clip(min=0) / rest.clip(min=_NEGLIGIBLE**2)).clip(low, high)
         return replace(
-            best, bins=binned(np.where(is_known, own, typical), is_class), bounded=np.count_nonzero(matters & ~is_known)
+            best, bins=binned(np.where(is_known, own, typical), is_class), bounded=int(np.sum(matters & ~is_known))
         )

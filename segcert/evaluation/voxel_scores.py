@@ -158,11 +158,6 @@ class VoxelScores:
                     whole.notes.append(
                         f"No reference holds {name}, so it scores 0. If it was never drawn, leave it out of `scheme`."
                     )
-        if any(one.bounded for one in self._probabilities.values()):
-            whole.notes.append(
-                "The maps keep a voxel's two likeliest classes, so some classes' NLL and Brier score are lower bounds "
-                "and their ECE is approximate. scores_by_class.csv counts the voxels as probabilities_bounded."
-            )
         return replace(whole, classes=classes, agreement=agreement)
 
     def _promises(self, names: Collection[str]) -> PromiseScores | None:

@@ -62,7 +62,7 @@ def test_saved_probabilities_score_exactly_and_their_maps_give_a_bound(tmp_path,
         assert three_scores(exact, label) == (pytest.approx(expected, abs=2e-4), 0)
         (ece, nll, brier), open_voxels = three_scores(bounded, label)
         assert ece == pytest.approx(expected[0], abs=0.04)
-        assert open_voxels > 0 and "lower bounds" in bounded.notes[-1]
+        assert open_voxels > 0
         assert 0.7 * expected[1] < nll < expected[1] and 0.7 * expected[2] < brier < expected[2] + 1e-6
 
 
