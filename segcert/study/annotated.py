@@ -39,6 +39,9 @@ def annotate(result: Result, folder: Path, register: Register, cohort: Cohort | 
     if entry.header_sex and entry.patient.sex not in (None, entry.header_sex):
         message = f"The patients table says {entry.patient.sex}, and the scan's header {entry.header_sex}."
         result.add_flags(Flag("sex_differs", f"{message} The row may be another patient's."))
+        could_see_it = marks.marked_at and (entry.sex_given_at is None or marks.marked_at > entry.sex_given_at)
+        if result.review.decision == "accepted" and not could_see_it:
+            result.review.decision = None
     if cohort:
         cohort.judge(result)
     if result.status != "failed":

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta, timezone
 from itertools import count
 from typing import Any
 
@@ -58,6 +58,8 @@ def take_sheet(register: Register, patients: Mapping[str, Patient] | None, membe
         return
     for name, patient in ({member.name: _NO_ROW for member in members} | dict(patients)).items():
         entry = register.cases[name]
+        if patient.sex != entry.patient.sex:
+            entry.sex_given_at = datetime.now(timezone.utc)
         facts = {field: getattr(patient, field) for field in ("sex", "height_m", "weight_kg", "bmi")}
         entry.patient, entry.sheet_flags = entry.patient.model_copy(update=facts), list(patient.flags)
         entry.child_by_sheet = patient.age_years is not None and patient.age_years < ADULT_YEARS

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 
 from pydantic import Field, ValidationError
@@ -63,6 +64,7 @@ class Entry(Record):
     is_private: bool = False
     patient: PatientRecord = Field(default_factory=PatientRecord)
     header_sex: Sex | None = None
+    sex_given_at: datetime | None = None
     child_by_header: bool = False
     child_by_sheet: bool = False
     sheet_flags: list[Flag] = Field(default_factory=list)

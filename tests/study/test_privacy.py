@@ -194,7 +194,7 @@ def test_hiding_more_needs_every_scan_and_days_outlive_the_key(tmp_path):
     assert sorted(row["day"] for row in table(out).values()) == ["0", "100"]
 
 
-def test_a_sex_that_contradicts_the_header_withholds_verdicts_even_from_an_accepted_case(tmp_path):
+def test_an_earlier_acceptance_does_not_cover_a_sex_that_contradicts_the_header(tmp_path):
     write_patient(tmp_path / "scan", PatientSex="F")
     (tmp_path / "review.csv").write_text("case,decision\nscan,accepted\n")
     for sex, is_judged in (("M", False), ("F", True)):

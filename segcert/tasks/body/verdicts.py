@@ -21,7 +21,6 @@ def why_not_comparable(result: Result, *, is_child: bool) -> str | None:
         "no single level was measured": muscle is not None and muscle.area_cm2 is None,
         "the slice is not known to be L3": is_elsewhere and level.method != "review",
         "the patient is under 18": is_child,
-        "the table's sex is not the header's": result.has_flag("sex_differs"),
         "it needs review": result.status != "ok" and result.review.decision != "accepted",
     }
     return next((reason for reason, holds in reasons.items() if holds), None)
