@@ -16,6 +16,7 @@ from scipy import ndimage, stats
 from torch.nn import functional
 
 from segcert import Calibration, Grid, Prediction, Segmenter, Volume, border_threshold, find_borders, mcc, measure
+from segcert.calibration.size_ranges import conformal_quantile
 from segcert.evaluation import scores
 from segcert.evaluation.calibrating import calibrate_predictions
 from segcert.tasks.body.tissues import MUSCLE, SAT, TISSUE_NAMES, VAT
@@ -179,6 +180,7 @@ def calibrated(cases: list[Case]) -> Calibration:
 def ranges(cases: list[Case]) -> None:
     """Each slice is measured with a calibration that was fitted without its ninth of the patients."""
     part = {patient: place % 9 for place, patient in enumerate(sorted({case.patient for case in cases}))}
+    parts = np.array([part[case.patient] for case in cases])
     fitted = {n: calibrated([case for case in cases if part[case.patient] != n]) for n in set(part.values())}
     print_row("areas", "tissue", "holds the reference", "median width", "constant share", "Dice error", "rank")
     for hu_cut in (True, False):
@@ -195,7 +197,7 @@ def ranges(cases: list[Case]) -> None:
             ).T
             truth = np.array([one[name].area_cm2 for one in drawn])
             held = (low <= truth) & (truth <= high)
-            constant = 2 * np.sort(np.abs(truth / area - 1))[held.sum() - 1]
+            constant = np.median([2 * conformal_quantile(np.abs(truth / area - 1)[parts != n], 0.9) for n in parts])
             error = float(np.abs(estimate - dice[:, place]).mean()), float(stats.spearmanr(estimate, dice[:, place])[0])
             widths = f"{np.median((high - low) / area):.1%}", f"{constant:.1%}"
             print_row("in range" if hu_cut else "whole", name, f"{held.sum()} of {len(held)}", *widths, *error)
