@@ -41,6 +41,7 @@ class Habit(Record):
     steady: bool
     log_size: Usual
     pieces: Usual
+    fixed_pieces: bool
     centre_mm: Triple
     centre_spread_mm: tuple[PositiveFloat, PositiveFloat, PositiveFloat]
     radius_mm: PositiveFloat
@@ -108,7 +109,7 @@ def scores_of(habit: Habit, case: Observed, label: int, shift: np.ndarray) -> di
     scores = {
         "size": max(size, 0 if is_cut or not habit.steady else -size) / _limit("size", habit.cases),
         "place": distance(habit, case, label, shift) / _limit("place", habit.cases),
-        "pieces": 0 if is_cut else habit.pieces.score(case.pieces[label]) / _PIECES_LIMIT,
+        "pieces": 0 if is_cut or not habit.fixed_pieces else habit.pieces.score(case.pieces[label]) / _PIECES_LIMIT,
         "dice": -habit.dice.score(case.dice[label]) / _limit("dice", habit.cases) if habit.dice else 0,
     }
     if not habit.steady and habit.cases < _MANY_CASES:  # A few lesions say little of the next.
@@ -219,6 +220,7 @@ def _habit(cases: Sequence[Observed], label: int, centre: np.ndarray, moves: np.
         steady=bool(log_size.spread < _STEADY_LOG_SPREAD and max(spreads) < _STEADY_PLACE_RADII * radius),
         log_size=log_size,
         pieces=Usual(middle=np.median(pieces), spread=strays.mean() + _LEAST_PIECES_SPREAD * np.median(pieces)),
+        fixed_pieces=bool(np.mean(pieces == np.median(pieces)) >= 2 / 3),  # Fat, for one, has no fixed number.
         centre_mm=centre.tolist(),
         centre_spread_mm=(spreads[0], spreads[1], spreads[2]),
         radius_mm=radius,
