@@ -3,7 +3,7 @@
     python scripts/cross_validate.py DATA FOLDER
     python scripts/choose_split.py FOLDER --exclude nih001111
 
-Every figure is a median over the slices, but for the lowest F-score.
+Every figure is a median over the patients, but for the lowest F-score, which is one slice's.
 """
 
 import argparse
@@ -41,11 +41,13 @@ def main() -> None:
     if not paths:
         parser.error(f"{options.folder} holds no .npz files")
     scores = np.array([score_slice(path) for path in paths])
-    print(f"{len(paths)} slices\n")
+    patients = np.array([np.load(path)["patient"] for path in paths])
+    print(f"{len(paths)} slices of {len(set(patients))} patients\n")
     print("| split | F-score | lowest F-score | label edges marked | width, px | speck voxels | doubt voxels |")
     print("|--:" * 7 + "|")
     for split, by_slice in zip(SPLITS, scores.swapaxes(0, 1), strict=True):
-        f_score, marked, width, specks, doubt = np.median(by_slice, axis=0)
+        by_patient = [by_slice[patients == patient].mean(0) for patient in set(patients)]
+        f_score, marked, width, specks, doubt = np.median(by_patient, axis=0)
         lowest = by_slice[:, 0].min()
         print(f"| {split} | {f_score:.3f} | {lowest:.3f} | {marked:.0%} | {width:.1f} | {specks:.0f} | {doubt:.0f} |")
 
