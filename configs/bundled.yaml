@@ -1,5 +1,5 @@
 # The recipe of the bundled model:
-#   segcert train ../shared/data/slices --config configs/bundled.yaml -o bundle
+#   segcert train DATA/slices --config configs/bundled.yaml -o bundle
 scheme: segcert
 exclude: [nih001111]  # Its labels follow the image's extreme noise.
 from-scratch: true
