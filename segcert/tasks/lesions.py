@@ -75,8 +75,11 @@ def judge_lesions(result: Result, norms: Norms | None) -> None:
 def _may_be_missed(piece: Lesion, tissue: Tissue, *, is_lesion: bool) -> bool:
     if not piece.near_miss or (piece.peak_probability or 0) < _FLAGGED_FROM:
         return False
+    least = _LEAST_SHARE * (tissue.voxels or 0)
+    if (tissue.pieces or 0) > _FEW_PIECES:  # Among many specks, as of fat in muscle, one more is no news.
+        least = max(least, tissue.lesions[0].voxels)
     # An organ that the scan only just reaches is always unsure.
-    return is_lesion or (piece.voxels >= _LEAST_SHARE * (tissue.voxels or 0) and not piece.at_edge)
+    return is_lesion or (piece.voxels >= least and not piece.at_edge)
 
 
 def _message(name: str, missed: Sequence[Lesion]) -> str:
