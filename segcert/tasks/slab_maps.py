@@ -51,6 +51,9 @@ class Mapper:
         room: Slab | None = None
         first = done = stop = run.indices.start
         for slab in slabs:
+            if len(slab) == len(run.indices):  # A saved file comes whole, and needs no copy.
+                yield MappedSlab(run.indices, slab, self._maps(slab, voxel_size_mm(run.grid)))
+                continue
             if room is None or len(room) < stop - first + len(slab):
                 size = max(_SLICES_AT_ONCE + 2 * BORDER_REACH_SLICES, stop - first) + len(slab)
                 size = min(size, run.indices.stop - first)
