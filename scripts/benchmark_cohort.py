@@ -77,7 +77,7 @@ def time_series(folder: Path | None) -> None:
                 sys.exit(f"the finder did not count this series: {result.error or result.flags}")
     warm, reading = median(ours[1:]), median(theirs[1:])
     print(
-        f"{image.GetDepth()} slices, finder and every file: {warm:.2f} s warm. SimpleITK reads them in {reading:.2f} s: "
+        f"{image.GetDepth()} slices, every output: {warm:.2f} s warm. SimpleITK reads them in {reading:.2f} s: "
         f"{warm / reading:.2f} times."
     )
 
@@ -93,9 +93,7 @@ def time_cold_start() -> None:
         command = "-m", "segcert", "infer", Path(name, "scan"), "-o"
         times = [(seconds(*command, Path(name, str(n))), seconds("-c", "import torch")) for n in range(REPEATS)]
     ours, torch_alone = map(median, zip(*times, strict=True))
-    print(
-        f"One slice from a cold start: {ours:.2f} s. import torch takes {torch_alone:.2f} s: {ours / torch_alone:.2f} times."
-    )
+    print(f"One slice, cold: {ours:.2f} s. import torch takes {torch_alone:.2f} s: {ours / torch_alone:.2f} times.")
 
 
 if __name__ == "__main__":
