@@ -77,7 +77,7 @@ class Calibrator:
         def score(name: str, case: LabelledCase) -> ScoredCase:
             scored, labels, flags = case.score(temperature, hu_ranges, survey=self.norms)
             notes = [flag.message for flag in flags if flag.serious]
-            for note in filter(None, [*notes, check and check.add(case.reference, labels)]):
+            for note in filter(None, [*notes, check.add(case.reference, labels) if check else None]):
                 noted.setdefault(note, []).append(name)
             digests.append(hashlib.sha256(np.ascontiguousarray(case.reference).data).digest())
             return scored

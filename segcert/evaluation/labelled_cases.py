@@ -67,7 +67,8 @@ class LabelledCase:
         """Measures it as the pipeline does. Also gives its labels, and the flags that reading it raised."""
         names, count = self.model.class_names, len(self.model.class_names)
         totals = ClassTotals(self.grid, self.indices, names, hu_ranges=hu_ranges, oriented=self.oriented, survey=survey)
-        sizes, labels, flags, done = np.zeros((3, count)), np.empty_like(self.reference), {}, 0
+        sizes, labels, done = np.zeros((3, count)), np.empty_like(self.reference), 0
+        flags: dict[Flag, None] = {}
         for slab in self.model.summarise(self.indices, temperature=temperature):
             totals.add(slab)
             flags |= dict.fromkeys(slab.flags)
@@ -88,8 +89,8 @@ class LabelledCase:
                 "its channels overlap, but a reference has one label to a voxel. Say with `scheme` which labels each "
                 f"channel stands for, such as {names[1]}=1+2,{names[2]}=2."
             )
-        observed = image and Observed.of(totals.tissues(with_areas=False), image)
-        return ScoredCase(sums, *sizes, observed=observed), labels, list(flags)
+        observed = Observed.of(totals.tissues(with_areas=False), image) if image else None
+        return ScoredCase(sums, sizes[0], sizes[1], sizes[2], observed=observed), labels, list(flags)
 
 
 def read_labelled_slices(

@@ -126,6 +126,7 @@ class ForeignRunner(Runner):
             return
         image = prepared.image.to(device)
         inferer, windows = self._model.inferer(image), None
+        raw: Callable[[int], torch.Tensor]
         if can_stream(inferer):
             raw = windows = WindowedScores(image, self._network, inferer, way.axis, self._meaning.outputs)
         else:

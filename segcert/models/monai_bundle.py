@@ -150,5 +150,5 @@ def _preprocessing(steps: list[Any], by_slice: bool) -> Preprocessing:
     key = "image" if "image" in loaded else loaded[0]
     for step in steps:
         if isinstance(step, transforms.ConcatItemsd) and len(set(step.keys)) > 1:
-            return Preprocessing(kept, step.keys, step.name)
+            return Preprocessing(kept, tuple(map(str, step.keys)), step.name)
     return Preprocessing(kept, (key,), key)

@@ -131,7 +131,12 @@ def meaning_of(
     names = class_names_for(("background", *names) if names and len(names) == count else names, count + 1)
     first = "background" if count > 1 else names[0]
     return Meaning(
-        count, activation, False, (first, *(names[1 + one] for one in channels)), channels, labels and tuple(labels)
+        count,
+        activation,
+        False,
+        (first, *(names[1 + one] for one in channels)),
+        channels,
+        tuple(labels) if labels else None,
     )
 
 

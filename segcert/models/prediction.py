@@ -72,4 +72,5 @@ class Prediction:
     def logits_at(self, voxels: tuple[np.ndarray, ...]) -> np.ndarray:
         """As `Segmenter.logits_at`."""
         overlapping = self.painted is not None
-        return class_logits(to_tensor(self.probabilities[(slice(overlapping, None), *voxels)]), False, overlapping)
+        chosen: tuple[slice | np.ndarray, ...] = (slice(None), *voxels)
+        return class_logits(to_tensor(self.probabilities[overlapping:][chosen]), False, overlapping)

@@ -197,7 +197,7 @@ class Segmenter:
                 yield from streams[0] if len(views) == 1 else map(merged, zip(*streams, strict=True))
 
     def _channels(self, scan: Stack | Sequence[Stack]) -> list[Stack]:
-        scans = list(scan) if isinstance(scan, list | tuple) else [scan]
+        scans: list[Any] = list(scan) if isinstance(scan, list | tuple) else [scan]
         if wrong := [one for one in scans if not isinstance(getattr(one, "grid", None), Grid)]:
             raise InputError(
                 f"`scan` is of type {type(wrong[0]).__name__}, but the model needs voxels with their size and "

@@ -29,7 +29,8 @@ def slab_of(piece: Piece, runner: Runner, temperature: float) -> tuple[Slab, Pie
 
     The temperature comes after the mean, where it changes no label. The members' disagreement is their own.
     """
-    votes, total, entropy = [], None, 0
+    votes, total = [], None
+    entropy: torch.Tensor | int = 0
     for member in piece.members:
         summaries = summaries_of(member, piece.logits, runner.overlapping)
         votes.append(

@@ -1,6 +1,7 @@
 """Runs segcert's own network."""
 
 from collections.abc import Iterator, Sequence
+from typing import cast
 
 import torch
 
@@ -22,7 +23,7 @@ class TissueRunner(Runner):
 
     def __init__(self, network: TissueNet, class_names: Sequence[str] | None = None) -> None:
         self._network = network
-        self.class_names = class_names_for(class_names, network.arguments["num_classes"])
+        self.class_names = class_names_for(class_names, cast(int, network.arguments["num_classes"]))
 
     def run(self, scans: Sequence[Stack], slabs: Sequence[range], device: torch.device, view: View) -> Iterator[Piece]:
         grid = scans[0].grid

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import torch
 from monai import inferers
@@ -32,7 +32,7 @@ class WindowedScores:
         if isinstance(inferer, inferers.SliceInferer):
             size = list(inferer.orig_roi_size)
             size.insert(inferer.spatial_dim, 1)
-            self._network = partial(inferer.network_wrapper, network)
+            self._network = cast(Network, partial(inferer.network_wrapper, network))
         shape = image.shape[1:]
         size = fall_back_tuple(size, shape)
         spare = [max(side - length, 0) for side, length in zip(size, shape, strict=True)]

@@ -111,7 +111,8 @@ def _on_scans(segmenter: Segmenter, scans: Sequence[Stack], case: Case, options:
         "series": asdict(scans[0].info) | {"source": Path(case.path).name},
         "model": {"name": segmenter.name, "sha256": segmenter.sha256},
     }
-    summarise, logits_at = (partial(ask, scans, tta=options.tta) for ask in (segmenter.summarise, segmenter.logits_at))
+    summarise = partial(segmenter.summarise, scans, tta=options.tta)
+    logits_at = partial(segmenter.logits_at, scans, tta=options.tta)
     names, overlapping = segmenter.class_names, segmenter.overlapping
     return CaseModel(summarise, logits_at, names, overlapping, origin, segmenter.paint, segmenter.calibration)
 

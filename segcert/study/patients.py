@@ -127,7 +127,7 @@ def read_patients(path: Path, cases: Sequence[KnownCase], warn: Callable[[str], 
         for case in named:
             day, years = dates.read(row) if dates else None, read_age(row, age)
             if years is None and births:
-                years = _years_since_birth(births, row, iso_date(case.study_date or "") or (day and day.isoformat()))
+                years = _years_since_birth(births, row, iso_date(case.study_date or str(day)))
             child = any(known is not None and known < ADULT_YEARS for known in (years, case.age_years))
             patient = Patient(read_sex(row, sex), *read_size(row, height, weight, child=child), years)
             entries[case].append(_Entry(row, patient, day, names_case))

@@ -145,7 +145,7 @@ def case_row(result: Result, *, with_ids: bool = True) -> Row:
 
 def _structure_cells(result: Result) -> Row:
     borders = result.borders
-    row = {"border_voxels": borders and borders.voxels, "doubt_voxels": borders and borders.doubt_voxels}
+    row: Row = {"border_voxels": borders and borders.voxels, "doubt_voxels": borders and borders.doubt_voxels}
     row["flagged_structures"] = ", ".join(name for name, tissue in result.tissues.items() if tissue.flags)
     for name, tissue in result.tissues.items():
         row |= {f"{name}_{key}": value for key in _OF_A_STRUCTURE if (value := getattr(tissue, key)) is not None}

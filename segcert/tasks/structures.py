@@ -138,7 +138,7 @@ class StructuresTask:
 
     def compare_with_calibration(self, result: Result) -> None:
         """Flags near misses, and the structures or the image if they are unlike the calibration's."""
-        norms, image = self.calibration and self.calibration.norms, result.image
+        norms, image = self.calibration.norms if self.calibration else None, result.image
         judge_lesions(result, norms)
         if not norms or not image or self.corrected:
             return
