@@ -102,7 +102,7 @@ def test_pictures_drawn_at_once_are_those_drawn_in_turn(tmp_path):
 
     def draw(number):
         draw_overlay(maps, tmp_path / f"{number}.png", title=f"picture {number % 3}")
-        return (tmp_path / f"{number}.png").read_bytes()
+        return pixels(tmp_path / f"{number}.png").tobytes()  # ISA-L may pack the same pixels differently.
 
     with ThreadPoolExecutor(3) as pool:
         together = list(pool.map(draw, range(6)))

@@ -1,4 +1,5 @@
 import errno
+import gzip
 import json
 import shutil
 
@@ -88,7 +89,7 @@ def test_a_file_that_was_cut_short_is_made_again(finished):
     whole = (out / "p0" / "mcc.nii.gz").read_bytes()
     (out / "p0" / "mcc.nii.gz").write_bytes(whole[:999])
     infer(scans, "-o", out)
-    assert len((out / "p0" / "mcc.nii.gz").read_bytes()) == len(whole)
+    assert gzip.decompress((out / "p0" / "mcc.nii.gz").read_bytes()) == gzip.decompress(whole)
 
 
 def test_a_damaged_file_costs_only_its_case(finished, capsys):
