@@ -11,6 +11,7 @@ from typer import Argument, Option
 
 import segcert
 from segcert.cli.config import use_config
+from segcert.cli.progress import progress_bar
 from segcert.cli.segmenting import maps, predict
 from segcert.cli.spelling import printable
 from segcert.models.saved.file_options import SavedOptions
@@ -44,12 +45,8 @@ def calibrate(
     **reading: Any,
 ) -> None:
     """Fit honest probabilities, ranges and an estimate of Dice, on cases that the model was not trained on."""
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console, left_out = Console(stderr=True), list[str]()
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("Calibrating", total=None)
+    left_out: list[str] = []
+    with progress_bar("Calibrating") as progress:
         calibration = segcert.calibrate(
             predictions,
             references,
@@ -58,7 +55,7 @@ def calibrate(
             temperature=temperature,
             scheme=scheme,
             check_numbering=check_numbering,
-            progress=lambda done, total: bar.update(task, completed=done, total=total),
+            progress=progress,
             on_left_out=left_out.append,
             **{name: value for name, value in reading.items() if value not in (_BORROWED[name].default, [])},
         )

@@ -11,6 +11,7 @@ from typer import Argument, Option
 
 import segcert
 from segcert.cli.config import use_config
+from segcert.cli.progress import progress_bar
 from segcert.cli.spelling import printable
 
 if TYPE_CHECKING:
@@ -52,12 +53,7 @@ def evaluate(
     config: Annotated[Path | None, Option(help="A YAML file of options.", callback=use_config, is_eager=True)] = None,
 ) -> None:
     """Score predictions against references that may themselves be uncertain, and score MCC beside other measures."""
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("Scoring", total=None)
+    with progress_bar("Scoring") as progress:
         evaluation = segcert.evaluate(
             predictions,
             references,
@@ -70,7 +66,7 @@ def evaluate(
             failure_dice=failure_dice,
             check_numbering=check_numbering,
             pseudonyms=pseudonyms,
-            progress=lambda done, total: bar.update(task, completed=done, total=total),
+            progress=progress,
         )
     _print_accuracy(evaluation, region)
     _print_classes(evaluation)

@@ -55,7 +55,7 @@ def annotate(result: Result, folder: Path, register: Register, cohort: Cohort | 
         message = "It was measured by other rules or another model than the rest, so the tables leave its numbers out."
         result.add_flags(Flag("out_of_date", message))
     if result.command == "infer":
-        result.verdicts = judge(result, register.cutoffs, is_child=entry.child_by_header or entry.child_by_sheet)
+        result.verdicts = judge(result, register.cutoffs, is_child=entry.is_child)
     return result
 
 

@@ -70,6 +70,10 @@ class Entry(Record):
     sheet_flags: list[Flag] = Field(default_factory=list)
     redo_error: str | None = None
 
+    @property
+    def is_child(self) -> bool:
+        return self.child_by_header or self.child_by_sheet
+
 
 class Register(Record):
     """What lasts from run to run.

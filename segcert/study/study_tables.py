@@ -64,7 +64,7 @@ def write_tables(output: OutputFolder, register: Register, extras: Collection[st
             rows.append(row := case_row(result, with_ids=with_ids))
             entry = register.cases[result.case]
             # Mosamatic's table has no status, so it holds numbers only where a verdict could be given.
-            is_sound = not why_not_comparable(result, is_child=entry.child_by_header or entry.child_by_sheet)
+            is_sound = not why_not_comparable(result, is_child=entry.is_child)
             numbers = {name: row.get(source) for name, source in _SCORES.items() if is_sound}
             scores.append({"file": entry.file or result.case, **numbers})
             if result.command != "infer":
